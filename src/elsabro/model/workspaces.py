@@ -1,0 +1,44 @@
+"""Where a run works, and what it leaves behind. Journals hold these: add fields, but change none."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from elsabro.model.ids import TreeId
+
+
+class GitPosition(Struct, frozen=True, omit_defaults=True):
+    """What a repository has checked out."""
+
+    head: str | None = None
+    """The commit, or None before the first one."""
+    branch: str | None = None
+    """The branch's short name, or None if HEAD is detached."""
+    operation: str | None = None
+    """A merge, rebase or the like that has begun and has not ended."""
+
+
+class GitWork(Struct, frozen=True, omit_defaults=True):
+    """What steps did to a workspace's repository, in a form that outlives the workspace."""
+
+    position: GitPosition
+    refs: dict[str, str] = {}
+    """The refs that were made or moved, by full name, each with its object."""
+    pack: TreeId | None = None
+    """A tree in the store that holds the new git objects."""
+
+
+class FileChange(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    path: str
+    status: Literal["added", "modified", "deleted", "renamed"]
+    added: int
+    """Lines. Both counts are 0 for a binary file."""
+    removed: int
+    old_path: str | None = None
+    """Where a renamed file was."""
+
+
+class Diff(Struct, frozen=True):
+    files: list[FileChange]
+    patch: bytes
+    """What `git apply` takes. It is bytes because files need not be UTF-8."""
