@@ -19,7 +19,7 @@ from pathlib import Path
 import elsabro
 from elsabro.api import collab
 from elsabro.testing import Script
-from elsabro.workspace.copies.git import commit_all
+from elsabro.workspace.git.command import commit_all
 
 DELAY = 0.2
 TARGET = 1.2

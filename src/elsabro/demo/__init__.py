@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from elsabro.model.errors import ElsabroError
-from elsabro.workspace.copies.git import commit_all, has_git, run_git
+from elsabro.workspace.git.command import commit_all, has_git, run_git
 
 FLOW = "tidy"
 MODULES = ("difflib.py", "fractions.py", "pickletools.py", "statistics.py")

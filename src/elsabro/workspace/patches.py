@@ -8,7 +8,7 @@ from pathlib import Path
 
 from elsabro.model.checkpoints import Patch
 from elsabro.model.ids import TreeId
-from elsabro.workspace.copies.git import has_git, run_git
+from elsabro.workspace.git.command import has_git, run_git
 from elsabro.workspace.merge import is_binary
 from elsabro.workspace.trees import CHUNK, Entry, Trees, is_leaf, shown
 

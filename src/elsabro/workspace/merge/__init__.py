@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from elsabro.model.ids import TreeId
-from elsabro.workspace.copies.git import has_git
+from elsabro.workspace.git.command import has_git
 from elsabro.workspace.merge.text import Hunk, Side, merge_text
 from elsabro.workspace.trees import Content, Entry, Trees, is_leaf
 

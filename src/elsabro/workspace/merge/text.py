@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from elsabro.workspace.copies.git import run_git
+from elsabro.workspace.git.command import run_git
 
 Side = Literal["ours", "theirs"]
 

@@ -1,0 +1,1 @@
+"""All that workspaces need from git, done with git itself. Every function blocks."""
