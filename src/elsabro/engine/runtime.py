@@ -64,6 +64,8 @@ class Runtime:
         """Shows a question, if this process has somewhere to show it."""
         self.confirm: Callable[[str, list[str]], Awaitable[bool]] | None = None
         """Asks yes or no about some files, if a person sits at this process's terminal."""
+        self.owns_process = False
+        """True if this process exists for one run, so the run may change its current folder."""
         self.processes = Processes()
         self.threads = Threads()
         self.live: dict[RunId, LiveRun] = {}
