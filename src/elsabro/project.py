@@ -22,6 +22,7 @@ from elsabro.model.errors import BadInput
 from elsabro.model.events import Event, Note, Source
 from elsabro.model.ids import RunId
 from elsabro.model.interrupts import Interrupt
+from elsabro.model.run_requests import RunRequest, Start
 from elsabro.model.settings import Settings, merge
 from elsabro.model.state import RunState, fold
 from elsabro.model.status import UNFINISHED, RunStatus
@@ -104,6 +105,24 @@ class Project:
         source = self.programs.load(flow, agent, budget_config(max_usd, max_calls))
         started = await self.driving.begin(source, inputs or {}, remote=remote)
         return await self.driving.in_background(started, wait=wait)
+
+    def source_of(self, request: Start) -> Source:
+        """The flow that a request names, with the request's agent and limits."""
+        budget = budget_config(request.max_usd, request.max_calls)
+        return self.programs.load(request.flow, request.agent, budget)
+
+    async def begin(self, request: RunRequest) -> Started:
+        """Make the requested run ACTIVE in this process. The caller must then drive it."""
+        if isinstance(request, Start):
+            source = self.source_of(request)
+            return await self.driving.begin(source, request.all_inputs, remote=request.remote)
+        return await self.reopen(
+            request.run,
+            reload=request.reload,
+            from_node=request.from_node,
+            max_usd=request.max_usd,
+            max_calls=request.max_calls,
+        )
 
     async def join(self, run: str, *, wait: bool = False) -> Run:
         """Return when a run ends or pauses, whichever process has it. With `wait`, a pause that

@@ -17,35 +17,10 @@ from msgspec import Struct
 
 from elsabro.model.errors import BadInput, Conflict, ElsabroError, ErrorInfo
 from elsabro.model.ids import RunId
+from elsabro.model.run_requests import RunRequest
 
 _GLANCE = 0.02
 _KINDS = {kind.__name__: kind for kind in (BadInput, Conflict)}
-
-
-class _Order(Struct, frozen=True, kw_only=True, tag=True):
-    wait: bool = False
-    """Stay for answers and deadlines. Without it, the process ends when the run pauses."""
-    max_usd: float | None = None
-    max_calls: int | None = None
-
-
-class Start(_Order, frozen=True, kw_only=True):
-    """The arguments of `Project.run`."""
-
-    flow: str
-    inputs: dict[str, Any] = {}
-    texts: dict[str, str] = {}
-    """Inputs that were typed, and so are converted to their declared types."""
-    agent: str | None = None
-    remote: bool = False
-
-
-class Resume(_Order, frozen=True, kw_only=True):
-    """The arguments of `Project.resume`."""
-
-    run: str | None = None
-    reload: bool = False
-    from_node: str | None = None
 
 
 class Receipt(Struct, frozen=True):
@@ -63,15 +38,15 @@ class Launched(Struct, frozen=True):
     stderr: str
 
 
-async def detach(root: Path, order: Start | Resume) -> RunId:
+async def detach(root: Path, request: RunRequest) -> RunId:
     """Returns once the run is on disk as ACTIVE. Raises what starting it here would have."""
     try:
-        request = msgspec.json.encode(order)
+        encoded = msgspec.json.encode(request)
     except UnicodeEncodeError as error:
         raise BadInput("INVALID_INPUT", "An input is not valid Unicode.", "Use UTF-8.") from error
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     process = _start("elsabro.cli.detached", [str(root)], **pipes)
-    reply, _ = await asyncio.to_thread(process.communicate, request)
+    reply, _ = await asyncio.to_thread(process.communicate, encoded)
     receipt = msgspec.json.decode(reply or b"{}", type=Receipt)
     if receipt.error:
         raise _KINDS.get(receipt.kind, ElsabroError).from_info(receipt.error)

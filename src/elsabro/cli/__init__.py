@@ -1,7 +1,7 @@
 """The command line: a face over `elsabro.project`.
 
 The way in  `process`, then `execution` and `parsing`; each of `commands` is handed an `invocation`
-Starting    `orders` here or `detached`, a `dry_run`, and the `recovery` prompt
+Starting    `run_requests` here or `detached`, a `dry_run`, and the `recovery` prompt
 Watching    `watching` has one of the `viewers` show a `feed`, with `notices`, on the `screen`; it
             reads the `keyboard`, and does the `asking`
 Views       `report` a run as a `tree` by `drawing` it; `questions`, `log_lines`,

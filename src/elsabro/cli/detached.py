@@ -1,4 +1,4 @@
-"""The process that `elsabro.api.detach` starts. It reads an order, replies, and drives the run."""
+"""The process that `elsabro.api.detach` starts. It reads a request, replies, and drives the run."""
 
 import os
 import sys
@@ -6,14 +6,14 @@ import sys
 import msgspec
 
 from elsabro import project as projects
-from elsabro.api.detach import Receipt, Resume, Start
-from elsabro.cli.orders import carry_out
+from elsabro.api.detach import Receipt
 from elsabro.cli.printed import Printed
 from elsabro.cli.process import run_and_exit
 from elsabro.model.errors import ElsabroError
+from elsabro.model.run_requests import RunRequest
 
 
-async def _serve(root: str, order: Start | Resume) -> int:
+async def _serve(root: str, request: RunRequest) -> int:
     pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     printed = Printed()
 
@@ -24,9 +24,10 @@ async def _serve(root: str, order: Start | Resume) -> int:
 
     try:
         async with projects.open(root, search=False) as project:
-            started = await carry_out(project, order)
+            project.runtime.owns_process = True
+            started = await project.begin(request)
             printed.log_to(started.run)
-            reply(Receipt(await project.driving.in_background(started, wait=order.wait)))
+            reply(Receipt(await project.driving.in_background(started, wait=request.wait)))
             await started.run.released.wait()
     except ElsabroError as error:
         reply(Receipt(error=error.info, kind=type(error).__name__))
@@ -36,6 +37,4 @@ async def _serve(root: str, order: Start | Resume) -> int:
 if __name__ == "__main__":
     if os.fork():  # so that the caller has no child to wait for
         os._exit(0)
-    run_and_exit(
-        _serve(sys.argv[1], msgspec.json.decode(sys.stdin.buffer.read(), type=Start | Resume))
-    )
+    run_and_exit(_serve(sys.argv[1], msgspec.json.decode(sys.stdin.buffer.read(), type=RunRequest)))

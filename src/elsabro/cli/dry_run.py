@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 
-from elsabro.api.detach import Start
 from elsabro.api.dry_run import dry_run
 from elsabro.cli.drawing import mark_of
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, status_word, styled, table
-from elsabro.cli.orders import inputs_of
 from elsabro.cli.report import ending
 from elsabro.cli.watching import exit_code
+from elsabro.model.run_requests import Start
 from elsabro.model.status import NodeStatus
 from elsabro.model.values import plain
 from elsabro.project import budget_config
 
 
-async def rehearse(cli: Invocation, order: Start) -> int:
+async def rehearse(cli: Invocation, request: Start) -> int:
     def view(_: object) -> Iterator[Line]:
         yield [status_word(run.status), " ", styled(run.flow, "bold"), " (dry run)"]
         rows = [
@@ -32,9 +31,14 @@ async def rehearse(cli: Invocation, order: Start) -> int:
         yield styled("\nNo agent or command was started, and nothing was changed.", "dim")
 
     async with cli.open(create=False) as project:
-        budget = budget_config(order.max_usd, order.max_calls)
+        budget = budget_config(request.max_usd, request.max_calls)
         result = await dry_run(
-            project, order.flow, inputs_of(order), cli.args.stubs, agent=order.agent, config=budget
+            project,
+            request.flow,
+            request.all_inputs,
+            cli.args.stubs,
+            agent=request.agent,
+            config=budget,
         )
     run = result.run
     cli.show({**plain(run), "path": result.path}, view)

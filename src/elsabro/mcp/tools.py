@@ -12,8 +12,9 @@ import msgspec
 from pydantic import Field
 
 from elsabro.api import collab
-from elsabro.api.detach import Start, detach
+from elsabro.api.detach import detach
 from elsabro.mcp.commands import Command, Result, reading, result_of, words_of
+from elsabro.model.run_requests import Start
 
 _LONGEST_WAIT = 50
 """Seconds. Many clients give a request up after a minute."""

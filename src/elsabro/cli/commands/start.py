@@ -4,14 +4,15 @@ import math
 from argparse import ArgumentTypeError
 from typing import Any
 
-from elsabro.api.detach import Resume, Start, detach
+from elsabro.api.detach import detach
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.orders import anew, carry_out, interrupted_run
 from elsabro.cli.parsing import Parser, assignment, completes, count
 from elsabro.cli.report import report
+from elsabro.cli.run_requests import anew, interrupted_run
 from elsabro.cli.snapshot_bar import snapshot_progress
 from elsabro.cli.watching import drive
 from elsabro.model.errors import BadInput
+from elsabro.model.run_requests import Resume, RunRequest, Start
 from elsabro.model.status import RunStatus
 from elsabro.project import Project
 
@@ -82,8 +83,8 @@ async def run(cli: Invocation) -> int:
         raise BadInput("USAGE", "A dry run answers its own questions.", "Leave out --wait.")
     if args.remote and args.dry_run:
         raise BadInput("USAGE", "A dry run is always made here.", "Leave out --remote.")
-    order: Start | Resume
-    order = start = Start(
+    request: RunRequest
+    request = start = Start(
         flow=args.flow,
         inputs=_inputs(cli),
         texts=dict(args.input),
@@ -100,16 +101,16 @@ async def run(cli: Invocation) -> int:
             from elsabro.cli.recovery import wants_resume
 
             if await wants_resume(cli, project, earlier):
-                order = Resume(run=earlier, **_limits(cli))
-        return await _launch(cli, project, order)
+                request = Resume(run=earlier, **_limits(cli))
+        return await _launch(cli, project, request)
 
 
 async def resume(cli: Invocation) -> int:
     args = cli.args
     async with cli.open(create=False) as project:
         run_id = project.newest(unfinished=True) if args.run is None else project.find(args.run)
-        order: Start | Resume
-        order = Resume(run=run_id, reload=args.reload, from_node=args.from_node, **_limits(cli))
+        request: RunRequest
+        request = Resume(run=run_id, reload=args.reload, from_node=args.from_node, **_limits(cli))
         if (
             args.run is None
             and cli.can_ask
@@ -118,18 +119,18 @@ async def resume(cli: Invocation) -> int:
             from elsabro.cli.recovery import wants_resume
 
             if not await wants_resume(cli, project, run_id):
-                order = anew(project, order)
-        return await _launch(cli, project, order)
+                request = anew(project, request)
+        return await _launch(cli, project, request)
 
 
-async def _launch(cli: Invocation, project: Project, order: Start | Resume) -> int:
+async def _launch(cli: Invocation, project: Project, request: RunRequest) -> int:
     """The one place that decides where a run is carried out."""
     if cli.args.detach:
-        await report(cli, project, await detach(project.root, order))
+        await report(cli, project, await detach(project.root, request))
         return 0
     with snapshot_progress(cli, project):
-        started = await carry_out(project, order)
-    return await drive(cli, project, started, wait=order.wait)
+        started = await project.begin(request)
+    return await drive(cli, project, started, wait=request.wait)
 
 
 def _limits(cli: Invocation) -> dict[str, Any]:

@@ -1,0 +1,35 @@
+"""Choosing between resuming an earlier run and starting its flow anew."""
+
+from elsabro.model.run_requests import Resume, Start
+from elsabro.model.settings import merge
+from elsabro.model.status import RunStatus
+from elsabro.project import Project, budget_config
+
+
+async def interrupted_run(project: Project, request: Start) -> str | None:
+    """The newest INTERRUPTED run of the flow, if its settings want that offered."""
+    if not (runs := await project.runs(status=[RunStatus.INTERRUPTED], limit=100)):
+        return None
+    source = project.source_of(request)
+    if not project.runtime.settings_of(source).checkpointing.recovery.auto_prompt_on_start:
+        return None
+    named = (r.id for r in runs if r.flow == source.name and project.driving.is_here(r.id))
+    return next((run for run in named if project.state(run).source.ref == source.ref), None)
+
+
+def anew(project: Project, request: Resume) -> Start:
+    """The same flow as it is now, with the same inputs and, unless others are given, limits."""
+    state = project.state(request.run)
+    source, file = state.source, project.root / state.source.ref.partition(":")[0]
+    budget = merge(source.overrides, budget_config(request.max_usd, request.max_calls)).get(
+        "budget", {}
+    )
+    return Start(
+        flow=str(project.root / source.ref) if file.is_file() else source.ref,
+        inputs=state.inputs,
+        agent=source.default_agent,
+        remote=state.remote,
+        wait=request.wait,
+        max_usd=budget.get("maxUsd"),
+        max_calls=budget.get("maxCalls"),
+    )
