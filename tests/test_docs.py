@@ -11,7 +11,7 @@ import pytest
 
 from elsabro.api.dry_run import dry_run
 from elsabro.cli import parse
-from elsabro.cli.parsing import Answered
+from elsabro.cli.parsing import InfoRequested
 from elsabro.config import load_config
 from elsabro.flows.body import body_of
 from elsabro.model.samples import sample_of
@@ -57,7 +57,7 @@ def test_commands_parse(source):
     for line in source.replace("\\\n", " ").splitlines():
         words = shlex.split(re.split(r" [|>&]", line)[0], comments=True)
         if words[:1] == ["elsabro"]:
-            with suppress(Answered):
+            with suppress(InfoRequested):
                 assert parse(words[1:])
 
 

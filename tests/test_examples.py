@@ -90,6 +90,7 @@ async def test_the_commands_in_their_readme_give_inputs_that_the_flows_take(proj
     commands = re.findall(r"^elsabro (run .*)", text, re.M)
     assert len(commands) == 3
     for command in commands:
-        args = parse(shlex.split(command))
-        source = project.validate(args.flow.replace("path/to", str(EXAMPLES)))
-        assert project.programs.bind(source, dict(args.input)).items() >= dict(args.input).items()
+        params = parse(shlex.split(command)).params
+        inputs = dict(params["texts"])
+        source = project.validate(params["flow"].replace("path/to", str(EXAMPLES)))
+        assert project.programs.bind(source, inputs).items() >= inputs.items()

@@ -1,12 +1,14 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import elsabro
 from elsabro.cli import parse
 from elsabro.cli.commands import COMMANDS
+from elsabro.cli.completion import completer
 
 
 @pytest.mark.parametrize(
@@ -21,7 +23,9 @@ from elsabro.cli.commands import COMMANDS
         (["run", "x", "-i", "task"], "NAME=VALUE", "--help"),
         (["run", "x", "--max-usd", "nan"], "no amount", "--help"),
         (["run", "x", "--max-calls", "-1"], "whole number", "--help"),
-        (["runs", "--status", "done"], "DONE", "--help"),
+        (["runs", "--status", "done"], "'done' is not one of", "--help"),
+        (["run", "x", "--detach", "--dry-run"], "--detach and --dry-run", "one of them"),
+        (["run", "x", "--wait=yes"], "--wait", "--help"),
     ],
 )
 async def test_a_usage_error_names_its_cause_and_is_json_too(cli, words, message, hint):
@@ -42,7 +46,7 @@ async def test_help_lists_every_command_and_each_has_its_own(cli):
     assert (await cli("help")).stdout == listed
     for name in COMMANDS:
         assert f" {name}" in listed
-        assert f"usage: elsabro {name}" in (await cli(name, "--help")).stdout
+        assert f"Usage: elsabro {name}" in (await cli(name, "--help")).stdout
 
 
 async def test_the_version_is_the_package_s(cli):
@@ -58,7 +62,7 @@ def test_common_options_stand_before_or_after_a_command():
 
 def test_an_option_may_stand_between_a_question_and_its_answer():
     parsed = parse(["interrupt", "respond", "int_1", "--field", "a=1", "submit"])
-    assert (parsed.option, parsed.field) == ("submit", [("a", "1")])
+    assert (parsed.params["option"], parsed.params["field"]) == ("submit", (("a", "1"),))
 
 
 async def test_commands_that_only_read_leave_no_trace(cli, workspace):
@@ -86,12 +90,25 @@ async def test_bash_completes_commands_and_options(cli, workspace):
 
     def complete(*words):
         line = f"COMP_WORDS=(elsabro {' '.join(words)}); COMP_CWORD={len(words)}"
-        source = f'. {script}; {line}; _shtab_elsabro 2>/dev/null; echo "${{COMPREPLY[@]}}"'
-        return subprocess.run(["bash", "-c", source], capture_output=True, text=True).stdout.split()
+        source = f'. {script}; {line}; _elsabro_completion "$0"; echo "${{COMPREPLY[@]}}"'
+        program = Path(sys.executable).with_name("elsabro")
+        return subprocess.check_output(["bash", "-c", source, program], text=True).split()
 
+    assert complete("inter") == ["interrupt"]
     assert complete("interrupt", "re") == ["respond"]
     assert complete("run", "--det") == ["--detach"]
     assert "#compdef elsabro" in (await cli("completion", "zsh")).stdout
+    assert "--command elsabro" in (await cli("completion", "fish")).stdout
+
+
+def test_tcsh_is_offered_commands_and_paths(monkeypatch):
+    def complete(line):
+        monkeypatch.setenv("COMMAND_LINE", line)
+        return completer("tcsh").complete().split()
+
+    assert complete("elsabro fallback ") == ["stats"]
+    assert complete("elsabro run f") == ["f.py"]
+    assert complete("elsabro -C .pl") == [".planning/"]
 
 
 def test_status_imports_nothing_heavy(workspace):
@@ -103,7 +120,7 @@ def test_status_imports_nothing_heavy(workspace):
             assert asyncio.run(execute(words.split(), io.StringIO(), sys.stderr)) == 0
         print(json.dumps([name.partition(".")[0] for name in sys.modules]))"""
     loaded = set(json.loads(workspace.python("-c", program).communicate()[0]))
-    assert not loaded & {"rich", "questionary", "prompt_toolkit", "jinja2", "ruamel", "shtab"}
+    assert not loaded & {"rich", "questionary", "prompt_toolkit", "jinja2", "ruamel"}
 
 
 async def test_a_python_file_that_cannot_be_run_says_why(cli, workspace):

@@ -20,7 +20,9 @@ def saved(cli: Invocation, document: model.CheckpointDocument) -> Iterator[Line]
     yield cli.suggest("Come back to it with", "checkpoint", "restore", document.checkpoint_id)
 
 
-def listing(cli: Invocation, page: Sequence[model.CheckpointSummary], more: bool) -> Iterator[Line]:
+def listing(
+    cli: Invocation, page: Sequence[model.CheckpointSummary], offset: int, more: bool
+) -> Iterator[Line]:
     if not (page or more):
         yield cli.suggest("There are no checkpoints to list. Take one with", "checkpoint", "save")
     rows = [
@@ -37,9 +39,7 @@ def listing(cli: Invocation, page: Sequence[model.CheckpointSummary], more: bool
     ]
     yield from table(("id", "taken", "event", "name", "phase", "run", "status"), rows)
     if more:
-        yield styled(
-            f"There are more: see them with --offset {cli.args.offset + len(page)}.", "dim"
-        )
+        yield styled(f"There are more: see them with --offset {offset + len(page)}.", "dim")
 
 
 def document(shown: model.CheckpointDocument) -> Iterator[Line]:
@@ -111,7 +111,7 @@ def _delta(delta: model.Delta) -> Iterator[Line]:
                 yield styled(f"{sign}{key}: {_value(value)}", _DIFF_STYLES[sign])
 
 
-def restored(cli: Invocation, result: model.Restored) -> Iterator[Line]:
+def restored(cli: Invocation, result: model.Restored, state_only: bool) -> Iterator[Line]:
     files = result.files
     changes: list[Line] = [
         ["  ", styled(f"{verb:8}", colour), path]
@@ -142,7 +142,7 @@ def restored(cli: Invocation, result: model.Restored) -> Iterator[Line]:
     elif result.session_id:
         yield cli.suggest(f"{result.session_id} is PAUSED. Go on with", "resume", result.session_id)
     if result.undo_checkpoint_id:
-        half = ["--state-only"] * cli.args.state_only
+        half = ["--state-only"] * state_only
         yield cli.suggest(
             "Undo this with", "checkpoint", "restore", result.undo_checkpoint_id, *half
         )
@@ -162,7 +162,7 @@ def pruned(result: model.Pruned) -> Iterator[Line]:
     yield f"Deleted {gone}{ended}, and gave back {byte_size(result.freed_bytes)}."
 
 
-def verification(cli: Invocation, result: model.Verification) -> Iterator[Line]:
+def verification(cli: Invocation, result: model.Verification, repair: bool) -> Iterator[Line]:
     checked = f"{plural(result.runs, 'run')} and {plural(result.checkpoints, 'checkpoint')}"
     if result.ok:
         yield [styled("All is well", "green"), f" with {checked}."]
@@ -170,7 +170,7 @@ def verification(cli: Invocation, result: model.Verification) -> Iterator[Line]:
     yield [styled(plural(len(result.problems), "problem"), "red"), f" in {checked}:"]
     rows = [(p.checkpoint_id or p.session_id, p.message, p.last_good) for p in result.problems]
     yield from table(("in", "problem", "last good"), rows)
-    if not cli.args.repair:
+    if not repair:
         yield cli.suggest(
             "Mend files that the workspace still has with", "checkpoint", "verify", "--repair"
         )

@@ -14,7 +14,7 @@ from elsabro.model.values import plain
 from elsabro.project import budget_config
 
 
-async def rehearse(cli: Invocation, request: Start) -> int:
+async def rehearse(cli: Invocation, request: Start, stubs: str | None) -> int:
     def view(_: object) -> Iterator[Line]:
         yield [status_word(run.status), " ", styled(run.flow, "bold"), " (dry run)"]
         rows = [
@@ -36,7 +36,7 @@ async def rehearse(cli: Invocation, request: Start) -> int:
             project,
             request.flow,
             request.all_inputs,
-            cli.args.stubs,
+            stubs,
             agent=request.agent,
             config=budget,
         )

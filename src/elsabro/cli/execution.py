@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import TextIO
@@ -10,7 +9,7 @@ from typing import TextIO
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, styled
 from elsabro.cli.output import Output
-from elsabro.cli.parsing import Answered, parse
+from elsabro.cli.parsing import InfoRequested, parse
 from elsabro.model.errors import BadInput, Conflict, ElsabroError
 
 
@@ -23,15 +22,15 @@ async def execute(
     program: str = "elsabro",
 ) -> int:
     """Run the words after `elsabro` in this process. Cancelling it is like Ctrl-C."""
-    unparsed = Namespace(json=wants_json(words), root=None)
-    cli = Invocation(unparsed, stdin or io.StringIO(), Output(stdout), Output(stderr), program)
+    streams = stdin or io.StringIO(), Output(stdout), Output(stderr)
+    cli = Invocation(*streams, program, json=wants_json(words))
     try:
-        cli.args = parse(words)
-        return await cli.args.handler(cli) or 0
-    except Answered as answered:
-        text = answered.text
-        plain = text if answered.name == "help" else f"elsabro {text}"
-        cli.show({answered.name: text}, lambda _: [plain])
+        handler, params, cli.root, cli.json = parse(words)
+        return await handler(cli, **params) or 0
+    except InfoRequested as info:
+        text = info.text
+        plain = text if info.name == "help" else f"elsabro {text}"
+        cli.show({info.name: text}, lambda _: [plain])
         return 0
     except ElsabroError as error:
         _refuse(cli, error)
@@ -40,11 +39,11 @@ async def execute(
         _refuse(cli, ElsabroError("SYSTEM_ERROR", str(error), "Fix that, and try again."))
         return 1
     except asyncio.CancelledError:
-        if cli.args.json and not cli.shown:
+        if cli.json and not cli.shown:
             _refuse(cli, ElsabroError("INTERRUPTED", "The command was told to stop."))
         raise
     except Exception as bug:
-        if cli.args.json and not cli.shown:
+        if cli.json and not cli.shown:
             hint = "This is a bug in elsabro. Standard error has the traceback."
             _refuse(cli, ElsabroError("INTERNAL", f"{type(bug).__name__}: {bug}", hint))
         raise
@@ -57,7 +56,7 @@ def wants_json(words: Sequence[str]) -> bool:
 
 def _refuse(cli: Invocation, error: ElsabroError) -> None:
     hint = error.hint and cli.pasteable(error.hint)
-    if cli.args.json and not cli.shown:
+    if cli.json and not cli.shown:
         details = {"details": error.details} if error.details else {}
         body = {"code": error.code, "message": error.message, "hint": hint, **details}
         cli.out.json({"error": body})

@@ -1,8 +1,7 @@
-"""What a command is handed: its arguments, its project and its streams."""
+"""What a command is handed: its project and its streams."""
 
 import os
 import shlex
-from argparse import Namespace
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -23,7 +22,6 @@ _MAX_INPUT = 64 * 2**20
 
 @dataclass
 class Invocation:
-    args: Namespace
     stdin: TextIO
     out: Output
     """For the result alone."""
@@ -31,25 +29,28 @@ class Invocation:
     """For progress, questions and refusals."""
     program: str
     """What a person types to start this program."""
+    json: bool
+    root: str | None = None
+    """The absolute path that `-C` gave."""
     shown: bool = False
 
     def open(self, **options: Any) -> AbstractAsyncContextManager["Project"]:
         """`elsabro.open` for this project. A command that only reads passes `create=False`."""
         from elsabro import project
 
-        return project.open(self.args.root or ".", search=self.args.root is None, **options)
+        return project.open(self.root or ".", search=self.root is None, **options)
 
     def show(self, value: T, view: Callable[[T], Iterable[Line]]) -> None:
         """The command's one result: `value` with `--json`, and else the lines of `view(value)`."""
         self.shown = True
-        if self.args.json:
+        if self.json:
             self.out.json(value)
         else:
             self.out.print(*view(value))
 
     def command(self, *words: object) -> str:
         """A command line that works when it is pasted where this one was typed."""
-        root = ["-C", os.path.abspath(self.args.root)] if self.args.root else []
+        root = ["-C", self.root] if self.root else []
         return f"{self.program} {shlex.join([*root, *map(str, words)])}".rstrip()
 
     def pasteable(self, text: str) -> str:
@@ -70,7 +71,7 @@ class Invocation:
     def can_ask(self) -> bool:
         """A person is there, and not an agent that was given a terminal."""
         person = self.stdin.isatty() and not os.environ.get("ELSABRO_RUN_ID")
-        return person and self.on_terminal and not self.args.json
+        return person and self.on_terminal and not self.json
 
     def suggest(self, lead: str, *words: object) -> Line:
         """A command on a line of its own, so that it is easy to copy."""

@@ -3,24 +3,28 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+import click
+
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, styled
-from elsabro.cli.parsing import Parser, count
+from elsabro.cli.options import count
 
 T = TypeVar("T")
 
 _PAGE = 20
 
 
-def add_limit(parser: Parser) -> None:
-    help = f"the most to list (default: {_PAGE}, or all with --json)"
-    parser.add_argument("--limit", type=count, metavar="N", help=help)
+limit_option = click.option(
+    "--limit",
+    type=count,
+    metavar="N",
+    help=f"The most to list (default: {_PAGE}, or all with --json).",
+)
 
 
-def fetch_limit(cli: Invocation) -> int | None:
+def fetch_limit(cli: Invocation, limit: int | None) -> int | None:
     """One more than is shown, which tells whether there are more without counting them."""
-    limit: int | None = cli.args.limit
-    if limit is None and cli.args.json:
+    if limit is None and cli.json:
         return None
     return (_PAGE if limit is None else limit) + 1
 
@@ -30,11 +34,12 @@ def show_page(
     fetched: Sequence[T],
     view: Callable[[Sequence[T]], Iterable[Line]],
     *,
+    limit: int | None,
     empty: str,
     last: bool = False,
 ) -> None:
     """With `last`, the page is the end of the list."""
-    more = len(fetched) == fetch_limit(cli)
+    more = len(fetched) == fetch_limit(cli, limit)
 
     def lines(page: Sequence[T]) -> Iterator[Line]:
         yield from view(page) if page else [empty] * (not fetched)

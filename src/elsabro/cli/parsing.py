@@ -1,156 +1,211 @@
-"""From words to arguments. Nothing here prints or exits."""
+"""Parsing a command line with click. Nothing here prints, exits or runs a command."""
 
-import argparse
 import os
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
 
 from elsabro.cli.commands import COMMANDS
 from elsabro.model.errors import BadInput, did_you_mean
 from elsabro.model.version import __version__
 
 if TYPE_CHECKING:
-    from elsabro.cli.invocation import Invocation
+    from click.shell_completion import CompletionItem
 
-Handler = Callable[["Invocation"], Awaitable[int | None]]
-"""Returns the exit code; None is 0."""
-
-_ABOUT = "Leave AI coding agents working on a repository: durable, gated, in budget, undoable."
-_EXIT_CODES = "exit codes: 0 complete, 1 failed, 2 bad input, 3 paused, 4 cancelled, 5 conflict"
+COMPLETION_VARIABLE = "_ELSABRO_COMPLETE"
+"""A shell sets this, to its name and `_complete`, when it asks for completions."""
 
 
-class Answered(Exception):
-    """The words ask for help or for the version, and for nothing to be run."""
+class Parsed(NamedTuple):
+    """A command that is ready to run."""
+
+    handler: Callable[..., Awaitable[int | None]]
+    """It takes an `Invocation` and the `params`, and returns the exit code or None for 0."""
+    params: dict[str, Any]
+    root: str | None
+    json: bool
+
+
+class InfoRequested(Exception):
+    """The command line asks for the `help` or the `version`, and for nothing to be run."""
 
     def __init__(self, name: str, text: str) -> None:
         self.name, self.text = name, text
 
 
-class Parser(argparse.ArgumentParser):
-    def __init__(self, *, lazy: str | None = None, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
-        self.commands: dict[str, Parser] = {}
-        self._lazy = lazy
-        self._choices: Any = None
-        # Suppressed defaults, so that a command does not undo what was given before its name.
-        common = self.add_argument_group("for every command")
-        folder = common.add_argument(
-            "-C",
-            dest="root",
-            type=os.path.abspath,
-            metavar="DIR",
-            default=argparse.SUPPRESS,
-            help="the project's root",
-        )
-        completes(folder, "directory")
-        common.add_argument(
-            "--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON value"
-        )
-
-    def runs(self, handler: Handler) -> None:
-        self.set_defaults(handler=handler)
-
-    def command(
-        self, name: str, help: str, handler: Handler | None = None, **options: Any
-    ) -> "Parser":
-        """Add a subcommand."""
-        if self._choices is None:
-            self._choices = self.add_subparsers(title="commands", metavar="COMMAND", required=True)
-        about = f"{help[0].upper()}{help[1:]}."
-        self.commands[name] = self._choices.add_parser(
-            name, help=help, description=about, **options
-        )
-        if handler:
-            self.commands[name].runs(handler)
-        return self.commands[name]
-
-    def load(self) -> None:
-        if name := self._lazy:
-            self._lazy = None
-            module = import_module(f"elsabro.cli.commands.{COMMANDS[name][0]}")
-            getattr(module, f"define_{name.replace('-', '_')}")(self)
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        self.load()
-        parsed, unknown = super().parse_known_args(args, namespace)
-        for action in self._get_positional_actions():
-            # Before Python 3.12, an optional word that follows an option is left over.
-            skipped = action.nargs == "?" and getattr(parsed, action.dest) is None
-            if skipped and unknown and not unknown[0].startswith("-"):
-                setattr(parsed, action.dest, self._get_values(action, [unknown.pop(0)]))
-        if unknown:
-            # Only its name: what follows a misspelt option may be a secret.
-            word = unknown[0].partition("=")[0]
-            near = did_you_mean(word, self._option_string_actions) if word[:1] == "-" else None
-            if not near and "--input" in self._option_string_actions:
-                near = "Give a flow's inputs as -i NAME=VALUE."
-            raise self._refusal(f"`{self.prog}` does not take {word!r}.", near)
-        return parsed, []
-
-    def print_help(self, file: Any = None) -> NoReturn:
-        raise Answered("help", self.format_help().rstrip())
-
-    def error(self, message: str) -> NoReturn:
-        if wrong := re.match(r"argument COMMAND: invalid choice: '(.*?)' \(", message):
-            near = self._found_below(wrong[1]) or did_you_mean(wrong[1], self.commands)
-            raise self._refusal(f"`{self.prog}` has no command {wrong[1]!r}.", near)
-        if message.endswith("required: COMMAND"):
-            listed = f"Choose one of: {', '.join(self.commands)}."
-            raise self._refusal(f"`{self.prog}` needs a command.", listed)
-        if missing := message.partition("arguments are required: ")[2]:
-            about = {action.metavar: action.help for action in self._get_positional_actions()}
-            said = ": ".join(filter(None, [missing, about.get(missing)]))
-            raise self._refusal(f"`{self.prog}` needs {said}.")
-        raise self._refusal(f"{message[0].upper()}{message[1:]}.")
-
-    def _found_below(self, word: str) -> str | None:
-        """For one who types `restore` and means `checkpoint restore`."""
-        for command in self.commands.values():
-            command.load()
-        found = [f"`{c.prog} {word}`" for c in self.commands.values() if word in c.commands]
-        return f"Did you mean {' or '.join(found)}?" if found else None
-
-    def _refusal(self, message: str, hint: str | None = None) -> BadInput:
-        return BadInput("USAGE", message, hint or f"See `{self.prog} --help`.")
+def _keep(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    """Store an option for the whole command line, before or after the command's name."""
+    if value:
+        ctx.meta[str(option.name)] = value
 
 
-class _Version(argparse.Action):
-    def __call__(self, *_: Any, **__: Any) -> NoReturn:
-        raise Answered("version", __version__)
+def _inform(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        text = ctx.get_help() if option.name == "help" else __version__
+        raise InfoRequested(str(option.name), text)
 
 
-def root_parser() -> Parser:
-    parser = Parser(prog="elsabro", description=_ABOUT, epilog=_EXIT_CODES)
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    for name, (_, help) in COMMANDS.items():
-        parser.command(name, help, lazy=name)
-    return parser
+def _info_option(*names: str, help: str) -> click.Option:
+    return click.Option(
+        names, is_flag=True, is_eager=True, expose_value=False, callback=_inform, help=help
+    )
 
 
-def parse(words: Sequence[str]) -> argparse.Namespace:
-    """The words after `elsabro`. Raises BadInput for wrong ones, and `Answered` for `--help`."""
+class PathType(click.Path):
+    """A path that shells complete. The command checks it, so that errors keep their codes."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value
+
+
+FILE, FOLDER = PathType(), PathType(file_okay=False)
+
+_COMMON_OPTIONS = [
+    click.Option(
+        ["-C", "root"],
+        type=FOLDER,
+        metavar="DIR",
+        expose_value=False,
+        callback=_keep,
+        help="The project's root.",
+    ),
+    click.Option(
+        ["--json"], is_flag=True, expose_value=False, callback=_keep, help="Print one JSON value."
+    ),
+    _info_option("-h", "--help", help="Print this help."),
+]
+
+
+class Command(click.Command):
+    """A command with an async callback. Invoking it only returns what there is to run."""
+
+    allow_extra_args = True  # click's own refusal would repeat them, and one may be a secret
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return [*self.params, *_COMMON_OPTIONS]
+
+    def invoke(self, ctx: click.Context) -> Parsed:
+        if ctx.args:
+            raise _not_taken(ctx, ctx.args[0])
+        assert self.callback
+        root = ctx.meta.get("root")
+        return Parsed(self.callback, ctx.params, root and os.path.abspath(root), "json" in ctx.meta)
+
+
+command = click.command(cls=Command)
+"""A decorator that makes a command of an async function."""
+
+
+class Group(click.Group):
+    """A command that has subcommands, listed in the order of their definition."""
+
+    command_class = Command
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(invoke_without_command=True, subcommand_metavar="COMMAND ...", **options)
+
+    def invoke(self, ctx: click.Context) -> Parsed:
+        parsed: Parsed | None = super().invoke(ctx)
+        if parsed is None:
+            names = ", ".join(self.list_commands(ctx))
+            raise _usage_error(ctx, "needs a command", f"Choose one of: {names}.")
+        return parsed
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return [*self.params, *_COMMON_OPTIONS]
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+class _Root(Group):
+    """The `elsabro` command. It imports a subcommand's module only when that is typed."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        target, summary = COMMANDS[cmd_name]
+        module, _, name = target.partition(":")
+        found: click.Command = getattr(import_module(f"elsabro.cli.commands.{module}"), name)
+        found.help = summary
+        return found
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem[str]]":
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        commands = [CompletionItem(name, help=COMMANDS[name][1]) for name in names]
+        return [*commands, *click.Command.shell_complete(self, ctx, incomplete)]
+
+
+ROOT = _Root(
+    name="elsabro",
+    params=[_info_option("--version", help="Print the version.")],
+    help="Leave AI coding agents working on a repository: durable, gated, in budget, undoable.",
+    epilog="Exit codes: 0 complete, 1 failed, 2 bad input, 3 paused, 4 cancelled, 5 conflict.",
+    context_settings={"max_content_width": 100},
+)
+
+
+def parse(words: Sequence[str]) -> Parsed:
+    """Parse the words after `elsabro`. Raises BadInput for wrong ones, or `InfoRequested`."""
     asks_help = not words or words[0] == "help"
-    parsed = root_parser().parse_args([*words[1:], "--help"] if asks_help else words)
-    return argparse.Namespace(**{"root": None, "json": False, **vars(parsed)})
+    try:
+        with ROOT.make_context("elsabro", [*words[1:], "--help"] if asks_help else [*words]) as ctx:
+            return ROOT.invoke(ctx)
+    except click.UsageError as error:
+        raise _explain(error) from None
 
 
-def completes(argument: argparse.Action, kind: str = "file") -> None:
-    """Have shells complete an argument as a `file` or a `directory`."""
-    argument.path_kind = kind  # type: ignore[attr-defined]
+def _explain(error: click.UsageError) -> BadInput:
+    """Turn click's error into one that names the next step."""
+    if (ctx := error.ctx) is None:
+        return BadInput("USAGE", error.format_message(), "See the command's `--help`.")
+    match error:
+        case click.NoSuchOption():
+            return _not_taken(ctx, error.option_name)
+        case click.exceptions.NoSuchCommand(command_name=word):
+            return _usage_error(ctx, f"has no command {word!r}", _similar_command(ctx, word))
+        case click.MissingParameter(param=click.Argument() as argument):
+            name, about = argument.get_help_record(ctx)
+            return _usage_error(ctx, f"needs {name}", about and f"{about} {_see_help(ctx)}")
+    return BadInput("USAGE", error.format_message(), _see_help(ctx))
 
 
-def count(text: str) -> int:
-    """An argument's type: a whole number from 0."""
-    if not (text.isascii() and text.isdigit() and len(text) <= 15):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
-    return int(text)
+def _not_taken(ctx: click.Context, word: str) -> BadInput:
+    name = word.partition("=")[0]  # what follows may be a secret
+    params = ctx.command.get_params(ctx)
+    options = [flag for param in params if isinstance(param, click.Option) for flag in param.opts]
+    hint = did_you_mean(name, options) if name.startswith("-") else None
+    if not hint and "--input" in options:
+        hint = "Give a flow's inputs as -i NAME=VALUE."
+    return _usage_error(ctx, f"does not take {name!r}", hint)
 
 
-def assignment(text: str) -> tuple[str, str]:
-    """An argument's type: NAME=VALUE."""
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise argparse.ArgumentTypeError("write it as NAME=VALUE")
-    return name, value
+def _similar_command(ctx: click.Context, word: str) -> str | None:
+    """Suggest `checkpoint restore` for `restore`, or else a name that is spelt alike."""
+    assert isinstance(ctx.command, Group)
+    names = ctx.command.list_commands(ctx)
+    nested = [
+        f"`{ctx.command_path} {name} {word}`"
+        for name in names
+        if isinstance(group := ctx.command.get_command(ctx, name), Group) and word in group.commands
+    ]
+    return f"Did you mean {' or '.join(nested)}?" if nested else did_you_mean(word, names)
+
+
+def _usage_error(ctx: click.Context, problem: str, hint: str | None) -> BadInput:
+    return BadInput("USAGE", f"`{ctx.command_path}` {problem}.", hint or _see_help(ctx))
+
+
+def _see_help(ctx: click.Context) -> str:
+    return f"See `{ctx.command_path} --help`."

@@ -16,6 +16,7 @@ from typing import Any, NoReturn, TextIO
 
 from elsabro.cli.blanking import blank_streams
 from elsabro.cli.execution import execute, wants_json
+from elsabro.cli.parsing import COMPLETION_VARIABLE
 from elsabro.garbage import collected_less_often
 
 _IMPATIENCE = 1
@@ -24,6 +25,11 @@ _LAST_GRACE = 2
 
 
 def main() -> NoReturn:
+    if request := os.environ.get(COMPLETION_VARIABLE):
+        from elsabro.cli.completion import completer
+
+        print(completer(request.removesuffix("_complete")).complete())
+        sys.exit(0)
     words = sys.argv[1:]
     stdout = _prepare_streams(reserve=wants_json(words))
     work = execute(words, stdout, sys.stderr, sys.stdin, program=_program())

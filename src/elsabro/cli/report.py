@@ -35,7 +35,7 @@ async def report(
 ) -> None:
     """Print a run as the command's result. None is the newest, and `at` an event's number."""
     run_id = run.id if isinstance(run, Run) else run
-    if cli.args.json:
+    if cli.json:
         shown = run if isinstance(run, Run) else await project.status(run_id, at=at)
         cli.show(shown, lambda _: ())
         return

@@ -58,7 +58,7 @@ class Viewer:
     def _announce(self, question: Interrupt) -> None:
         """In full, unless the command's result is about to show it."""
         self.catch_up()
-        if self.wait or self.cli.args.json:
+        if self.wait or self.cli.json:
             self.seen.add(question.id)
             self.print(*question_lines(self.cli, question))
         else:

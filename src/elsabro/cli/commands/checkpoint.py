@@ -3,139 +3,138 @@
 from functools import partial
 from pathlib import Path
 
+import click
 from msgspec import structs
 
 from elsabro.cli import checkpoint_views as views
 from elsabro.cli.invocation import Invocation
+from elsabro.cli.options import at_most_one, count, offset_option, run_filter_option
 from elsabro.cli.output import json_text
-from elsabro.cli.parsing import Handler, Parser, completes, count
+from elsabro.cli.parsing import FILE, FOLDER, Group
 from elsabro.cli.snapshot_bar import snapshot_progress
 from elsabro.model.checkpoints import Delta
 from elsabro.model.errors import BadInput
 
+checkpoint = Group()
 
-def define_checkpoint(parser: Parser) -> None:
-    def with_id(name: str, help: str, handler: Handler) -> Parser:
-        command = parser.command(name, help, handler)
-        command.add_argument("id", metavar="ID", help="an id, the start of one, or a name")
-        return command
-
-    add = parser.command("save", "take a checkpoint now", save).add_argument
-    add("name", nargs="?", metavar="NAME", help="a named checkpoint is kept until you delete it")
-    add("--run", metavar="RUN", help="whose state to save (default: the newest unfinished run)")
-
-    add = parser.command("list", "list checkpoints, newest first", list_newest).add_argument
-    add("--run", metavar="RUN", help="only this run's")
-    add("--limit", type=count, default=20, metavar="N", help="the most to list (default: 20)")
-    add("--offset", type=count, default=0, metavar="N", help="how many to pass over")
-
-    with_id("show", "show a checkpoint", show)
-
-    add = parser.command("diff", "compare two checkpoints", diff).add_argument
-    add("a", metavar="A", help="an id, the start of one, or a name")
-    add("b", nargs="?", metavar="B", help="default: the present")
-    add("--files-only", action="store_true", help="leave out the run's state")
-
-    restoring = with_id("restore", "put the files and the run back", restore)
-    restoring.add_argument("--dry-run", action="store_true", help="only list the changes")
-    half = restoring.add_mutually_exclusive_group().add_argument
-    half("--files-only", action="store_true", help="leave the run as it is")
-    half("--state-only", action="store_true", help="leave the files as they are")
-
-    add = with_id(
-        "fork", "make a new run from a checkpoint, in a folder of its own", fork
-    ).add_argument
-    completes(add("--into", metavar="DIR", help="default: a new folder beside the project"))
-
-    with_id("delete", "delete a checkpoint", delete)
-    parser.command("prune", "apply retention now, and give back unused space", prune)
-
-    add = parser.command(
-        "verify", "check every log, checkpoint and stored file", verify
-    ).add_argument
-    add("--repair", action="store_true", help="first store the workspace's files anew")
-
-    add = with_id("export", "write a checkpoint's document", export).add_argument
-    completes(add("-o", "--output", metavar="FILE", help="default: standard output"))
-
-    add = parser.command("import", "read an exported document", import_).add_argument
-    completes(add("file", metavar="FILE", help="- is standard input"))
+_ID_HELP = "An id, the start of one, or a name."
+_id_argument = click.argument("id", help=_ID_HELP)
 
 
-async def save(cli: Invocation) -> None:
+@checkpoint.command
+@click.argument("name", required=False, help="A named checkpoint is kept until you delete it.")
+@click.option("--run", metavar="RUN", help="Whose to save (default: the newest unfinished run).")
+async def save(cli: Invocation, name: str | None, run: str | None) -> None:
+    """Take a checkpoint now."""
     async with cli.open() as project:
         with snapshot_progress(cli, project):
-            saved = await project.checkpoints.save(cli.args.name, run=cli.args.run)
+            saved = await project.checkpoints.save(name, run=run)
     cli.show(saved, partial(views.saved, cli))
 
 
-async def list_newest(cli: Invocation) -> None:
-    args = cli.args
+@checkpoint.command("list")
+@run_filter_option
+@click.option(
+    "--limit", type=count, default=20, metavar="N", help="The most to list (default: 20)."
+)
+@offset_option
+async def list_newest(cli: Invocation, run: str | None, limit: int, offset: int) -> None:
+    """List checkpoints, newest first."""
     async with cli.open(create=False) as project:
-        found = await project.checkpoints.list(args.run, limit=args.limit + 1, offset=args.offset)
-    cli.show(found[: args.limit], partial(views.listing, cli, more=len(found) > args.limit))
+        found = await project.checkpoints.list(run, limit=limit + 1, offset=offset)
+    cli.show(found[:limit], partial(views.listing, cli, offset=offset, more=len(found) > limit))
 
 
-async def show(cli: Invocation) -> None:
+@checkpoint.command
+@_id_argument
+async def show(cli: Invocation, id: str) -> None:
+    """Show a checkpoint."""
     async with cli.open(create=False) as project:
-        cli.show(await project.checkpoints.show(cli.args.id), views.document)
+        cli.show(await project.checkpoints.show(id), views.document)
 
 
-async def diff(cli: Invocation) -> None:
-    ends = cli.args.a, cli.args.b
+@checkpoint.command
+@click.argument("a", help=_ID_HELP)
+@click.argument("b", required=False, help="By default the present.")
+@click.option("--files-only", is_flag=True, help="Leave out the run's state.")
+async def diff(cli: Invocation, a: str, b: str | None, files_only: bool) -> None:
+    """Compare two checkpoints."""
     async with cli.open(create=False) as project:
         with snapshot_progress(cli, project):
-            difference = await project.checkpoints.diff(*ends)
-            patches = [] if cli.args.json else await project.checkpoints.patches(*ends)
-    if cli.args.files_only:
+            difference = await project.checkpoints.diff(a, b)
+            patches = [] if cli.json else await project.checkpoints.patches(a, b)
+    if files_only:
         same = Delta({}, {}, {})
         difference = structs.replace(difference, execution=same, state=same, graph=same)
     cli.show(difference, partial(views.difference, patches=patches))
 
 
-async def restore(cli: Invocation) -> None:
-    args = cli.args
+@checkpoint.command
+@_id_argument
+@click.option("--dry-run", is_flag=True, help="Only list the changes.")
+@click.option("--files-only", is_flag=True, help="Leave the run as it is.")
+@click.option("--state-only", is_flag=True, help="Leave the files as they are.")
+async def restore(
+    cli: Invocation, id: str, dry_run: bool, files_only: bool, state_only: bool
+) -> None:
+    """Put the files and the run back."""
+    at_most_one(files_only=files_only, state_only=state_only)
     async with cli.open(create=False) as project:
         with snapshot_progress(cli, project):
             restored = await project.checkpoints.restore(
-                args.id,
-                dry_run=args.dry_run,
-                files_only=args.files_only,
-                state_only=args.state_only,
+                id, dry_run=dry_run, files_only=files_only, state_only=state_only
             )
-    cli.show(restored, partial(views.restored, cli))
+    cli.show(restored, partial(views.restored, cli, state_only=state_only))
 
 
-async def fork(cli: Invocation) -> None:
+@checkpoint.command
+@_id_argument
+@click.option("--into", type=FOLDER, metavar="DIR", help="By default a new one beside the project.")
+async def fork(cli: Invocation, id: str, into: str | None) -> None:
+    """Make a new run from a checkpoint, in a folder of its own."""
     async with cli.open(create=False) as project:
-        forked = await project.checkpoints.fork(cli.args.id, cli.args.into)
-    cli.args.root = forked.directory
+        forked = await project.checkpoints.fork(id, into)
+    cli.root = forked.directory
     cli.show(forked, partial(views.forked, cli))
 
 
-async def delete(cli: Invocation) -> None:
+@checkpoint.command
+@_id_argument
+async def delete(cli: Invocation, id: str) -> None:
+    """Delete a checkpoint."""
     async with cli.open(create=False) as project:
-        cli.show(await project.checkpoints.delete(cli.args.id), views.pruned)
+        cli.show(await project.checkpoints.delete(id), views.pruned)
 
 
+@checkpoint.command
 async def prune(cli: Invocation) -> None:
+    """Apply retention now, and give back unused space."""
     async with cli.open(create=False) as project:
         cli.show(await project.checkpoints.prune(), views.pruned)
 
 
-async def verify(cli: Invocation) -> int:
-    async with cli.open(create=cli.args.repair) as project:
+@checkpoint.command
+@click.option("--repair", is_flag=True, help="First store the checkout's files anew.")
+async def verify(cli: Invocation, repair: bool) -> int:
+    """Check every log, checkpoint and stored file."""
+    async with cli.open(create=repair) as project:
         with snapshot_progress(cli, project):
-            result = await project.checkpoints.verify(repair=cli.args.repair)
-    cli.show(result, partial(views.verification, cli))
+            result = await project.checkpoints.verify(repair=repair)
+    cli.show(result, partial(views.verification, cli, repair=repair))
     return 0 if result.ok else 1
 
 
-async def export(cli: Invocation) -> None:
+@checkpoint.command
+@_id_argument
+@click.option(
+    "-o", "--output", "path", type=FILE, metavar="FILE", help="By default standard output."
+)
+async def export(cli: Invocation, id: str, path: str | None) -> None:
+    """Write a checkpoint's document."""
     async with cli.open(create=False) as project:
-        document = await project.checkpoints.export(cli.args.id)
+        document = await project.checkpoints.export(id)
     text = json_text(document, indent=2)
-    if (path := cli.args.output) is None:
+    if path is None:
         cli.show(document, lambda _: [text])
         return
     try:
@@ -146,8 +145,11 @@ async def export(cli: Invocation) -> None:
     cli.show(document, lambda _: [f"Wrote {document.checkpoint_id} to {path}."])
 
 
-async def import_(cli: Invocation) -> None:
-    text = cli.read(cli.args.file)
+@checkpoint.command("import")
+@click.argument("file", type=FILE, help="An exported document; - is standard input.")
+async def import_(cli: Invocation, file: str) -> None:
+    """Read an exported document."""
+    text = cli.read(file)
     async with cli.open() as project:
         document = await project.checkpoints.import_(text)
     cli.show(document, lambda _: [f"Imported {document.checkpoint_id}. It has no files."])

@@ -5,9 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import click
+
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, styled
-from elsabro.cli.parsing import Parser, completes, count
+from elsabro.cli.options import at_most_one, count
+from elsabro.cli.parsing import FOLDER, command
 from elsabro.model.errors import BadInput
 from elsabro.model.events import Event, RunStarted, RunStopped
 from elsabro.model.state import RunState
@@ -16,29 +19,20 @@ if TYPE_CHECKING:
     from elsabro.api.pulling import Pulled
 
 
-def define_worker(parser: Parser) -> None:
-    parser.runs(worker)
-    add = parser.add_argument
-    add("--concurrency", type=count, default=8, metavar="N", help="runs at a time; by default 8")
-    completes(add("--dir", metavar="DIR", help="for the runs' files; by default the user's cache"))
-
-
-def define_pull(parser: Parser) -> None:
-    parser.runs(pull)
-    parser.add_argument("run", metavar="RUN")
-    add = partial(parser.add_mutually_exclusive_group().add_argument, dest="favour")
-    add("--ours", action="store_const", const="ours", help="in a clash, keep what is here")
-    add("--theirs", action="store_const", const="theirs", help="in a clash, take the run's")
-    parser.add_argument("--again", action="store_true", help="also what an earlier pull brought")
-
-
-async def worker(cli: Invocation) -> None:
+@command
+@click.option(
+    "--concurrency", type=count, default=8, metavar="N", help="Runs at a time (default: 8)."
+)
+@click.option(
+    "--dir", type=FOLDER, metavar="DIR", help="For the runs' files (default: your cache)."
+)
+async def worker(cli: Invocation, concurrency: int, dir: str | None) -> None:
     import platformdirs
 
-    if cli.args.concurrency < 1:
+    if concurrency < 1:
         raise BadInput("USAGE", "A worker with --concurrency 0 takes no run.", "Give 1 or more.")
     cache = platformdirs.user_cache_path("elsabro") / "workers"
-    folder = Path(cli.args.dir or cache).absolute()
+    folder = Path(dir or cache).absolute()
     # The current folder may be one that a service cannot write to.
     config = {"checkpointing": {"storage": {"directory": str(cache / "store")}}}
     async with cli.open(config=config, on_event=partial(_mention, cli)) as project:
@@ -49,7 +43,7 @@ async def worker(cli: Invocation) -> None:
         queue = dispatch.settings.task_queue
         about = f"Taking runs from the queue {queue!r}, in {folder}. Ctrl-C hands them on."
         ready = partial(cli.show, {"taskQueue": queue, "dir": str(folder)}, lambda _: [about])
-        await Worker(project, folder, cli.args.concurrency).serve(ready)
+        await Worker(project, folder, concurrency).serve(ready)
 
 
 def _mention(cli: Invocation, state: RunState, event: Event) -> None:
@@ -57,10 +51,17 @@ def _mention(cli: Invocation, state: RunState, event: Event) -> None:
         cli.err.print(f"{state.id} {state.source.name}: {state.status}")
 
 
-async def pull(cli: Invocation) -> None:
-    args = cli.args
+@command
+@click.argument("run")
+@click.option("--ours", is_flag=True, help="In a merge conflict, keep what is here.")
+@click.option("--theirs", is_flag=True, help="In a merge conflict, take the run's.")
+@click.option("--again", is_flag=True, help="Also merge what an earlier pull brought.")
+async def pull(cli: Invocation, run: str, ours: bool, theirs: bool, again: bool) -> None:
+    at_most_one(ours=ours, theirs=theirs)
     async with cli.open() as project:
-        pulled = await project.pull(args.run, favour=args.favour, again=args.again)
+        pulled = await project.pull(
+            run, favour="ours" if ours else "theirs" if theirs else None, again=again
+        )
         cli.show(pulled, partial(_pulled, cli))
 
 

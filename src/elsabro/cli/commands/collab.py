@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from elsabro.cli import collab_views
-from elsabro.cli.commands.start import add_driving_options
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, brief, styled, table
-from elsabro.cli.parsing import Parser, completes
+from elsabro.cli.options import agent_option, driving_options, together
+from elsabro.cli.parsing import FILE, Group
 from elsabro.cli.watching import drive
 from elsabro.config import read_document
 from elsabro.model import documents
@@ -21,27 +23,16 @@ if TYPE_CHECKING:
 
 _CODE = "INVALID_CONFIG"
 
+collab = Group()
 
-def define_collab(parser: Parser) -> None:
-    parser.command("list", "list the patterns, and what each is best for", list_patterns)
-    about = parser.command("info", "show a pattern's keys, prompts and cost in calls", info)
-    about.add_argument("pattern", metavar="PATTERN")
-    about.add_argument("--prompt", metavar="ROLE", help="print this prompt, to copy and change")
-    named = parser.command("run", "have a team work on a task", run)
-    named.add_argument("pattern", metavar="PATTERN")
-    named.set_defaults(explain=False)
-    auto = parser.command("auto", "choose a pattern for a task, and run it", run)
-    auto.add_argument("--explain", action="store_true", help="only say which, and why")
-    auto.set_defaults(pattern="auto")
-    for command in (named, auto):
-        add = command.add_argument
-        add("task", metavar="TASK")
-        completes(add("--config", metavar="FILE_OR_JSON", help="the pattern's keys"))
-        add("--agent", metavar="NAME", help="lend this agent's back end to all that have none")
-        add_driving_options(command)
+_config_option = click.option(
+    "--config", type=FILE, metavar="FILE_OR_JSON", help="The pattern's keys."
+)
 
 
+@collab.command("list")
 async def list_patterns(cli: Invocation) -> None:
+    """List the patterns, and what each is best for."""
     from elsabro.patterns import describe
 
     def view(patterns: "list[PatternInfo]") -> Iterator[Line]:
@@ -53,14 +44,18 @@ async def list_patterns(cli: Invocation) -> None:
         cli.show(describe(project.settings, project.root), view)
 
 
-async def info(cli: Invocation) -> None:
+@collab.command
+@click.argument("name", metavar="PATTERN")
+@click.option("--prompt", metavar="ROLE", help="Print this prompt, to copy and change.")
+async def info(cli: Invocation, name: str, prompt: str | None) -> None:
+    """Show a pattern's keys, prompts and cost in calls."""
     from elsabro.patterns.catalog import Catalog
 
     async with cli.open(create=False) as project:
         catalog = Catalog(project.settings, project.root)
-        pattern = catalog.find(cli.args.pattern)
-        if cli.args.prompt is not None:
-            cli.show(catalog.prompt(pattern, cli.args.prompt), lambda text: [text.rstrip()])
+        pattern = catalog.find(name)
+        if prompt is not None:
+            cli.show(catalog.prompt(pattern, prompt), lambda text: [text.rstrip()])
         else:
             catalog.check_settings()
             cli.show(catalog.describe(pattern), _about)
@@ -83,19 +78,47 @@ def _about(pattern: "PatternInfo") -> Iterator[Line]:
         yield styled("Replace one in .planning/prompts/NAME.md; --prompt ROLE prints it.", "dim")
 
 
-async def run(cli: Invocation) -> int:
-    from elsabro.api import collab
+_team_options = together(click.argument("task"), _config_option, agent_option, driving_options)
 
-    args, config = cli.args, _config(cli.args.config)
+
+@collab.command
+@click.argument("pattern")
+@_team_options
+async def run(cli: Invocation, **params: Any) -> int:
+    """Have a team work on a task."""
+    return await _collaborate(cli, explain=False, **params)
+
+
+@collab.command
+@_team_options
+@click.option("--explain", is_flag=True, help="Only say which, and why.")
+async def auto(cli: Invocation, **params: Any) -> int:
+    """Choose a pattern for a task, and run it."""
+    return await _collaborate(cli, pattern="auto", **params)
+
+
+async def _collaborate(
+    cli: Invocation,
+    *,
+    pattern: str,
+    task: str,
+    config: str | None,
+    agent: str | None,
+    explain: bool,
+    wait: bool,
+    max_usd: float | None,
+    max_calls: int | None,
+) -> int:
+    from elsabro.api.collab import prepare
+
+    keys = _config(config)
     async with cli.open() as project:
-        flow, inputs = collab.prepare(
-            project.runtime, args.pattern, args.task, config, args.agent, explain_only=args.explain
-        )
-        budget = budget_config(args.max_usd, args.max_calls)
-        source = project.programs.load(flow, args.agent, budget)
+        flow, inputs = prepare(project.runtime, pattern, task, keys, agent, explain_only=explain)
+        budget = budget_config(max_usd, max_calls)
+        source = project.programs.load(flow, agent, budget)
         started = await project.driving.begin(source, inputs)
-        outputs = collab_views.chosen if args.explain else collab_views.draw
-        return await drive(cli, project, started, wait=args.wait, outputs=outputs)
+        outputs = collab_views.chosen if explain else collab_views.draw
+        return await drive(cli, project, started, wait=wait, outputs=outputs)
 
 
 def _config(given: str | None) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from msgspec import structs
 from elsabro.cli import checkpoint_views
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, plural, styled, table
-from elsabro.cli.parsing import Parser
+from elsabro.cli.parsing import command
 from elsabro.cli.report import overview, tree_of
 from elsabro.cli.watching import conclude, watch
 from elsabro.model.checkpoints import Delta, Difference, Patch
@@ -20,19 +20,16 @@ from elsabro.project import Project
 _ACTS = 4
 
 
-def define_demo(parser: Parser) -> None:
-    parser.runs(demo)
-
-
+@command
 async def demo(cli: Invocation) -> int | None:
     from elsabro.demo import FLOW, MODULES, check_clean, make_project
 
     def say(*lines: Line) -> None:
-        (cli.err if cli.args.json else cli.out).print(*lines)
+        (cli.err if cli.json else cli.out).print(*lines)
 
     os.environ.pop("ELSABRO_STORE", None)  # a team's store is no place for it
     root = make_project()
-    cli.args.root = str(root)
+    cli.root = str(root)
     say(
         _act(1, "A scratch repository"),
         styled(root, "dim"),

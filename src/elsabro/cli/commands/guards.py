@@ -4,50 +4,39 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+import click
+
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, duration, plural, styled, table
 from elsabro.cli.notices import circuit_stats, warning
-from elsabro.cli.parsing import Parser
+from elsabro.cli.parsing import Group
 
 _COLOURS = {"CLOSED": "green", "HALF_OPEN": "yellow", "OPEN": "red"}
 
-
-def define_circuit(parser: Parser) -> None:
-    parser.command("status", "show each agent's circuit breaker", circuit_status)
-    closing = parser.command(
-        "reset", "close a circuit, and lift its provider's wait", circuit_reset
-    )
-    closing.add_argument("agent", metavar="AGENT")
+circuit, bulkhead, fallback = Group(), Group(), Group()
 
 
-def define_bulkhead(parser: Parser) -> None:
-    parser.command("status", "show the slots, the queues and what is running", bulkhead_status)
-    moving = parser.command("prioritize", "move a run ahead in every queue", bulkhead_prioritize)
-    moving.add_argument("run", metavar="RUN")
-
-
-def define_fallback(parser: Parser) -> None:
-    parser.command("stats", "count the fallbacks that were used", fallback_stats)
-
-
+@circuit.command("status")
 async def circuit_status(cli: Invocation) -> None:
+    """Show each agent's circuit breaker."""
+
     def view(circuits: dict[str, Any]) -> Iterator[Line]:
         rows = [
             (
                 agent,
-                styled(circuit["state"], _COLOURS[circuit["state"]]),
-                circuit["failures"],
-                circuit["lastFailure"] and _ago(circuit["lastFailure"]),
-                circuit_stats(circuit["stats"]),
+                styled(breaker["state"], _COLOURS[breaker["state"]]),
+                breaker["failures"],
+                breaker["lastFailure"] and _ago(breaker["lastFailure"]),
+                circuit_stats(breaker["stats"]),
             )
-            for agent, circuit in circuits.items()
+            for agent, breaker in circuits.items()
         ]
         yield from table(("agent", "state", "failures in a row", "last failure", "in all"), rows)
         if not circuits:
             yield "No agent has been called yet."
         for provider, wait in waits.items():
             yield warning(f"{provider} takes calls again {_ago(wait['until'])}: {wait['message']}")
-        stuck = [agent for agent, circuit in circuits.items() if circuit["state"] == "OPEN"]
+        stuck = [agent for agent, breaker in circuits.items() if breaker["state"] == "OPEN"]
         for agent in [*stuck, *(wait["agent"] for wait in waits.values())][:1]:
             yield ["\nTry again now with: ", styled(cli.command("circuit", "reset", agent), "cyan")]
 
@@ -56,14 +45,19 @@ async def circuit_status(cli: Invocation) -> None:
         cli.show(await project.guards.circuits(), view)
 
 
-async def circuit_reset(cli: Invocation) -> None:
-    agent = cli.args.agent
+@circuit.command("reset")
+@click.argument("agent")
+async def circuit_reset(cli: Invocation, agent: str) -> None:
+    """Close a circuit, and lift its provider's wait."""
     async with cli.open(create=False) as project:
-        circuit = await project.guards.reset(agent)
-    cli.show({agent: circuit}, lambda _: [f"The circuit of {agent} is closed."])
+        breaker = await project.guards.reset(agent)
+    cli.show({agent: breaker}, lambda _: [f"The circuit of {agent} is closed."])
 
 
+@bulkhead.command("status")
 async def bulkhead_status(cli: Invocation) -> None:
+    """Show the slots, the queues and what is running."""
+
     def view(status: dict[str, Any]) -> Iterator[Line]:
         yield f"{status['globalActive']} of {plural(status['globalLimit'], 'slot')} in use.\n"
         rows = [
@@ -83,13 +77,19 @@ async def bulkhead_status(cli: Invocation) -> None:
         cli.show(await project.guards.bulkhead(), view)
 
 
-async def bulkhead_prioritize(cli: Invocation) -> None:
+@bulkhead.command("prioritize")
+@click.argument("run")
+async def bulkhead_prioritize(cli: Invocation, run: str) -> None:
+    """Move a run ahead in every queue."""
     async with cli.open(create=False) as project:
-        run = await project.guards.prioritize(cli.args.run)
+        run = await project.guards.prioritize(run)
     cli.show({"runId": run}, lambda _: [f"The calls of {run} go first."])
 
 
+@fallback.command("stats")
 async def fallback_stats(cli: Invocation) -> None:
+    """Count the fallbacks that were used."""
+
     def view(stats: dict[str, Any]) -> Iterator[Line]:
         yield f"{plural(stats['totalFallbacks'], 'fallback')} so far."
         yield from table(("strategy", "used"), stats["byStrategy"].items())

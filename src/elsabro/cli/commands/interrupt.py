@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, get_args
 
+import click
+
 from elsabro.api.interrupts import refuse_agents
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, brief, table
-from elsabro.cli.paging import add_limit, fetch_limit, show_page
-from elsabro.cli.parsing import Parser, assignment
+from elsabro.cli.options import assignment, at_most_one, run_filter_option
+from elsabro.cli.paging import fetch_limit, limit_option, show_page
+from elsabro.cli.parsing import Group
 from elsabro.cli.questions import outcome, question_lines
 from elsabro.cli.report import report
 from elsabro.model.errors import BadInput
@@ -19,37 +22,19 @@ from elsabro.model.views import Run
 from elsabro.project import Project
 from elsabro.store.interrupts import too_late
 
+Assignments = Sequence[tuple[str, str]]
 
-def define_interrupt(parser: Parser) -> None:
-    listing = parser.command("list", "list the open questions, oldest first", list_open)
-    listing.add_argument("--run", metavar="RUN", help="only this run's")
-    add_limit(listing)
+interrupt = Group()
 
-    parser.command("show", "show a question in full", show).add_argument("id", metavar="ID")
-
-    add = parser.command("respond", "answer a question and carry its run on", respond).add_argument
-    add("id", metavar="ID")
-    add("option", nargs="?", metavar="OPTION", help="on a terminal, leave it out to be asked")
-    for flag, metavar, help in (
-        ("--field", "NAME=VALUE", "a field's value; never a secret"),
-        ("--field-file", "NAME=PATH", "a field's value from a file; - is standard input"),
-    ):
-        add(flag, type=assignment, action="append", default=[], metavar=metavar, help=help)
-    then = parser.commands["respond"].add_mutually_exclusive_group().add_argument
-    then("--no-resume", action="store_true", help="only record the answer")
-    then("--wait", action="store_true", help="stay until later questions are answered too")
-
-    cancelling = parser.command("cancel", "close a question and end its run", cancel)
-    cancelling.add_argument("id", metavar="ID")
-    cancelling.add_argument("--reason", metavar="TEXT", help="kept with the question")
-
-    past = parser.command("history", "list the latest questions, oldest first", history)
-    past.add_argument("--run", metavar="RUN", help="only this run's")
-    past.add_argument("--type", choices=get_args(QuestionType), metavar="TYPE", help="%(choices)s")
-    add_limit(past)
+_id_argument = click.argument("id", help="A question's id, or the start of one.")
 
 
-async def list_open(cli: Invocation) -> None:
+@interrupt.command("list")
+@run_filter_option
+@limit_option
+async def list_open(cli: Invocation, run: str | None, limit: int | None) -> None:
+    """List the open questions, oldest first."""
+
     def view(page: Sequence[Interrupt]) -> Iterator[Line]:
         rows = [
             (q.id, q.run_id, q.type, q.expires_at and ago(q.expires_at), _title(q)) for q in page
@@ -58,80 +43,123 @@ async def list_open(cli: Invocation) -> None:
         yield cli.suggest("\nRead one with", "interrupt", "show", page[0].id)
 
     async with cli.open(create=False) as project:
-        found = await project.interrupts.list(cli.args.run, limit=fetch_limit(cli))
-    show_page(cli, found, view, empty="No question is open.")
+        found = await project.interrupts.list(run, limit=fetch_limit(cli, limit))
+    show_page(cli, found, view, limit=limit, empty="No question is open.")
 
 
-async def history(cli: Invocation) -> None:
+@interrupt.command
+@_id_argument
+async def show(cli: Invocation, id: str) -> None:
+    """Show a question in full."""
+    async with cli.open(create=False) as project:
+        cli.show(await project.interrupts.show(id), partial(question_lines, cli))
+
+
+@interrupt.command
+@_id_argument
+@click.argument("option", required=False, help="On a terminal, leave it out to be asked.")
+@click.option(
+    "--field",
+    type=assignment,
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A field's value; never a secret.",
+)
+@click.option(
+    "--field-file",
+    type=assignment,
+    multiple=True,
+    metavar="NAME=PATH",
+    help="A field's value from a file; - is standard input.",
+)
+@click.option("--no-resume", is_flag=True, help="Only record the answer.")
+@click.option("--wait", is_flag=True, help="Stay until later questions are answered too.")
+async def respond(
+    cli: Invocation,
+    id: str,
+    option: str | None,
+    field: Assignments,
+    field_file: Assignments,
+    no_resume: bool,
+    wait: bool,
+) -> int:
+    """Answer a question and carry its run on."""
+    from elsabro.cli.watching import conclude, watch
+
+    at_most_one(no_resume=no_resume, wait=wait)
+    async with cli.open(create=False) as project:
+        question = await project.interrupts.show(id)
+        refuse_agents("answer a question")
+        if question.status != "pending":
+            raise too_late(question)
+        fields: dict[str, Any] = _fields(cli, question, field, field_file)
+        answer, fields = (
+            (option, fields) if option is not None else await _ask(cli, project, question, fields)
+        )
+        if no_resume:
+            await project.interrupts.answer(question.id, answer, fields)
+            await report(cli, project, question.run_id)
+            return 0
+
+        async def work(stay: bool) -> Run:
+            return await project.respond(question.id, answer, fields, wait=stay)
+
+        run = await watch(cli, project, question.run_id, work, wait=wait, answering=question.id)
+        return await conclude(cli, project, run)
+
+
+@interrupt.command
+@_id_argument
+@click.option("--reason", help="Kept with the question.")
+async def cancel(cli: Invocation, id: str, reason: str | None) -> None:
+    """Close a question and end its run."""
+    async with cli.open(create=False) as project:
+        await report(cli, project, await project.interrupts.cancel(id, reason))
+
+
+@interrupt.command
+@run_filter_option
+@click.option("--type", type=click.Choice(get_args(QuestionType)), help="Only those of this type.")
+@limit_option
+async def history(
+    cli: Invocation, run: str | None, type: QuestionType | None, limit: int | None
+) -> None:
+    """List the latest questions, oldest first."""
+
     def view(page: Sequence[Interrupt]) -> Iterable[Line]:
         rows = [(q.id, q.type, ago(q.created_at), outcome(q), _title(q)) for q in page]
         return map(cli.out.fit, table(("id", "type", "asked", "outcome", "question"), rows))
 
-    args = cli.args
     async with cli.open(create=False) as project:
-        found = await project.interrupts.history(args.run, type=args.type, limit=fetch_limit(cli))
-    show_page(cli, found, view, empty="No such question was asked.", last=True)
+        found = await project.interrupts.history(run, type=type, limit=fetch_limit(cli, limit))
+    show_page(cli, found, view, limit=limit, empty="No such question was asked.", last=True)
 
 
-def _title(interrupt: Interrupt) -> str:
-    return brief(question_title(interrupt))
+def _title(question: Interrupt) -> str:
+    return brief(question_title(question))
 
 
-async def show(cli: Invocation) -> None:
-    async with cli.open(create=False) as project:
-        cli.show(await project.interrupts.show(cli.args.id), partial(question_lines, cli))
-
-
-async def cancel(cli: Invocation) -> None:
-    async with cli.open(create=False) as project:
-        await report(cli, project, await project.interrupts.cancel(cli.args.id, cli.args.reason))
-
-
-async def respond(cli: Invocation) -> int:
-    from elsabro.cli.watching import conclude, watch
-
-    args = cli.args
-    async with cli.open(create=False) as project:
-        question = await project.interrupts.show(args.id)
-        option, fields = await _reply(cli, project, question)
-        if args.no_resume:
-            await project.interrupts.answer(question.id, option, fields)
-            await report(cli, project, question.run_id)
-            return 0
-
-        async def work(wait: bool) -> Run:
-            return await project.respond(question.id, option, fields, wait=wait)
-
-        run = await watch(
-            cli, project, question.run_id, work, wait=args.wait, answering=question.id
-        )
-        return await conclude(cli, project, run)
-
-
-async def _reply(
-    cli: Invocation, project: Project, question: Interrupt
+async def _ask(
+    cli: Invocation, project: Project, question: Interrupt, given: dict[str, str]
 ) -> tuple[str, dict[str, Any]]:
-    """From the arguments, or else from the person at the terminal."""
-    refuse_agents("answer a question")
-    if question.status != "pending":
-        raise too_late(question)
-    if cli.args.option is not None:
-        return cli.args.option, _fields(cli, question)
+    """Get the option, and the fields that are not given, from the person at the terminal."""
     if not cli.can_ask:
         hint = f"Choose one of: {', '.join(option.id for option in question.options)}."
         raise BadInput("INVALID_OPTION", "No option is given, and no terminal to ask on.", hint)
     from elsabro.cli.asking import Declined, ask
 
     try:
-        if reply := await ask(cli, project, question, _fields(cli, question)):
+        if reply := await ask(cli, project, question, given):
             return reply
     except Declined:
         raise asyncio.CancelledError from None
     raise too_late(await project.interrupts.show(question.id))
 
 
-def _fields(cli: Invocation, question: Interrupt) -> dict[str, str]:
-    fields = dict(cli.args.field)
+def _fields(
+    cli: Invocation, question: Interrupt, given: Assignments, files: Assignments
+) -> dict[str, str]:
+    fields = dict(given)
     for field in question.display.fields:
         if field.type == "secret" and field.id in fields:
             raise BadInput(
@@ -139,11 +167,11 @@ def _fields(cli: Invocation, question: Interrupt) -> dict[str, str]:
                 f"{field.id!r} is a secret, and arguments show in process lists and shell history.",
                 f"Give it with --field-file {field.id}=PATH, or - for standard input.",
             )
-    if [path for _, path in cli.args.field_file].count("-") > 1:
+    if [path for _, path in files].count("-") > 1:
         hint = "Put the others in files."
         raise BadInput("USAGE", "Only one field can come from standard input.", hint)
     # The line end that `echo` and editors add is no part of the value.
-    read = {name: cli.read(path) for name, path in cli.args.field_file}
+    read = {name: cli.read(path) for name, path in files}
     return fields | {
         name: text.removesuffix("\n").removesuffix("\r") for name, text in read.items()
     }

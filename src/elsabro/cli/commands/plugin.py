@@ -4,26 +4,28 @@ import msgspec
 
 from elsabro import plugin
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.parsing import Parser
+from elsabro.cli.parsing import Group
 from elsabro.model.errors import BadInput
 
-
-def define_plugin(parser: Parser) -> None:
-    parser.command("path", "print the folder of the Claude Code plugin", path)
-    parser.command("install", "install the plugin into Claude Code", install)
-    parser.command("hook", "answer one of the plugin's hooks; Claude Code calls this", hook)
+plugin_group = Group()
 
 
+@plugin_group.command
 async def path(cli: Invocation) -> None:
+    """Print the folder of the Claude Code plugin."""
     cli.show({"path": str(plugin.FOLDER)}, lambda shown: [shown["path"]])
 
 
+@plugin_group.command
 async def install(cli: Invocation) -> None:
+    """Install the plugin into Claude Code."""
     said = "Installed. In a new Claude Code session, type /elsabro: to see the commands."
     cli.show({"path": str(plugin.install())}, lambda _: [said])
 
 
+@plugin_group.command
 async def hook(cli: Invocation) -> None:
+    """Answer one of the plugin's hooks; Claude Code calls this."""
     from elsabro.plugin.hooks import HookInput, answer
 
     try:

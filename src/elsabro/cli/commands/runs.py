@@ -3,61 +3,37 @@
 from collections.abc import Iterable, Sequence
 from itertools import starmap
 
+import click
+
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, brief, cost, status_word, table
+from elsabro.cli.options import count, newest_run_argument, offset_option
 from elsabro.cli.output import json_text
-from elsabro.cli.paging import add_limit, fetch_limit, show_page
-from elsabro.cli.parsing import Parser, count
+from elsabro.cli.paging import fetch_limit, limit_option, show_page
+from elsabro.cli.parsing import command
 from elsabro.cli.report import report
 from elsabro.model.status import RunStatus
 from elsabro.model.text import question_title
 from elsabro.model.views import RunSummary, log_entry
 
 
-def define_runs(parser: Parser) -> None:
-    parser.runs(runs)
-    parser.add_argument(
-        "--status",
-        type=str.upper,
-        choices=[status.value for status in RunStatus],
-        action="append",
-        default=[],
-        metavar="STATUS",
-        help="only runs with this status",
-    )
-    add_limit(parser)
-    parser.add_argument("--offset", type=count, default=0, metavar="N", help="skip the newest N")
-
-
-def define_status(parser: Parser) -> None:
-    parser.runs(status)
-    parser.add_argument("run", nargs="?", metavar="RUN", help="by default the newest run")
-    parser.add_argument("--at", type=count, metavar="N", help="as it was after event N of its log")
-
-
-def define_logs(parser: Parser) -> None:
-    parser.runs(logs)
-    parser.add_argument("run", nargs="?", metavar="RUN", help="by default the newest run")
-    parser.add_argument(
-        "-f", "--follow", action="store_true", help="go on for as long as a process has the run"
-    )
-    parser.add_argument(
-        "--all", action="store_true", help="also the engine's own events, as JSON has"
-    )
-
-
-def define_cancel(parser: Parser) -> None:
-    parser.runs(cancel)
-    parser.add_argument("run", metavar="RUN", help="an id, or the start of one")
-    parser.add_argument("--reason", metavar="TEXT", help="kept with the run")
-
-
-async def runs(cli: Invocation) -> None:
-    args = cli.args
+@command
+@click.option(
+    "--status",
+    type=click.Choice(RunStatus, case_sensitive=False),
+    multiple=True,
+    metavar="STATUS",
+    help="Only runs with this status.",
+)
+@limit_option
+@offset_option
+async def runs(
+    cli: Invocation, status: Sequence[RunStatus], limit: int | None, offset: int
+) -> None:
     async with cli.open(create=False) as project:
-        found = await project.runs(limit=fetch_limit(cli), offset=args.offset, status=args.status)
-    none = "No run fits." if args.status or args.offset else "No runs yet."
-    show_page(cli, found, lambda page: map(cli.out.fit, _run_table(page)), empty=none)
+        found = await project.runs(limit=fetch_limit(cli, limit), offset=offset, status=status)
+    none = "No run fits." if status or offset else "No runs yet."
+    show_page(cli, found, lambda page: map(cli.out.fit, _run_table(page)), limit=limit, empty=none)
 
 
 def _run_table(runs: Sequence[RunSummary]) -> Iterable[Line]:
@@ -71,25 +47,37 @@ def _run_table(runs: Sequence[RunSummary]) -> Iterable[Line]:
     return table(("run", "flow", "status", "updated", "cost", "note"), map(row, runs))
 
 
-async def status(cli: Invocation) -> None:
+@command
+@newest_run_argument
+@click.option("--at", type=count, metavar="N", help="As it was after event N of its log.")
+async def status(cli: Invocation, run: str | None, at: int | None) -> None:
     async with cli.open(create=False) as project:
-        await report(cli, project, cli.args.run, at=cli.args.at)
+        await report(cli, project, run, at=at)
 
 
-async def cancel(cli: Invocation) -> None:
+@command
+@click.argument("run", help="An id, or the start of one.")
+@click.option("--reason", help="Kept with the run.")
+async def cancel(cli: Invocation, run: str, reason: str | None) -> None:
     async with cli.open(create=False) as project:
-        await report(cli, project, await project.cancel(cli.args.run, cli.args.reason))
+        await report(cli, project, await project.cancel(run, reason))
 
 
-async def logs(cli: Invocation) -> None:
+@command
+@newest_run_argument
+@click.option("-f", "--follow", is_flag=True, help="Go on for as long as a process has the run.")
+@click.option(
+    "--all", "everything", is_flag=True, help="Also the engine's own events, as JSON has."
+)
+async def logs(cli: Invocation, run: str | None, follow: bool, everything: bool) -> None:
     from elsabro.cli.log_lines import Story, journal_line
 
-    line_of = journal_line if cli.args.all else Story().line
+    line_of = journal_line if everything else Story().line
     async with cli.open(create=False) as project:
-        follower = project.follower(project.newest() if cli.args.run is None else cli.args.run)
-        async for page in follower.pages(follow=cli.args.follow):
+        follower = project.follower(project.newest() if run is None else run)
+        async for page in follower.pages(follow=follow):
             cli.shown = True
-            if cli.args.json:
+            if cli.json:
                 cli.out.write("".join([f"{json_text(log_entry(*one))}\n" for one in page]))
             else:
                 cli.out.print(*filter(None, starmap(line_of, page)))

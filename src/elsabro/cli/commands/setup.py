@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import click
+
+from elsabro.cli.completion import SHELLS, completer
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, brief, styled, table
-from elsabro.cli.parsing import Parser, root_parser
+from elsabro.cli.parsing import command
 from elsabro.model.errors import ElsabroError
 from elsabro.model.values import plain
 
@@ -15,26 +18,10 @@ if TYPE_CHECKING:
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
 
-def define_init(parser: Parser) -> None:
-    parser.runs(init)
-    parser.add_argument("--test", metavar="COMMAND", help="runs the tests; by default it is found")
-
-
-def define_agents(parser: Parser) -> None:
-    parser.runs(agents)
-
-
-def define_doctor(parser: Parser) -> None:
-    parser.runs(doctor)
-
-
-def define_completion(parser: Parser) -> None:
-    parser.runs(completion)
-    parser.add_argument("shell", choices=("bash", "zsh", "fish", "tcsh"))
-
-
-async def init(cli: Invocation) -> None:
-    from elsabro.api.init import init
+@command
+@click.option("--test", metavar="COMMAND", help="Runs the tests; by default it is found.")
+async def init(cli: Invocation, test: str | None) -> None:
+    from elsabro.api.init import init as initialize
 
     def view(done: "Initialized") -> Iterator[Line]:
         inputs = ["-i", "task=what to change"]
@@ -49,9 +36,10 @@ async def init(cli: Invocation) -> None:
         yield cli.suggest("Then start a run with", "run", "develop", *inputs)
 
     async with cli.open(create=False) as project:
-        cli.show(init(project.root, cli.args.test), view)
+        cli.show(initialize(project.root, test), view)
 
 
+@command
 async def agents(cli: Invocation) -> None:
     from elsabro.agents.registry import Registry
 
@@ -80,6 +68,7 @@ async def agents(cli: Invocation) -> None:
     cli.show(listed, view)
 
 
+@command
 async def doctor(cli: Invocation) -> None:
     from elsabro.api.doctor import check_machine, check_project, check_store, problem
 
@@ -105,16 +94,7 @@ async def doctor(cli: Invocation) -> None:
     cli.show({"ok": all(check.status != "problem" for check in checks), "checks": checks}, view)
 
 
-async def completion(cli: Invocation) -> None:
-    import shtab
-
-    def prepare(parser: Parser) -> Parser:
-        parser.load()
-        for action in parser._actions:
-            if kind := getattr(action, "path_kind", None):
-                action.complete = shtab.FILE if kind == "file" else shtab.DIRECTORY  # type: ignore[attr-defined]
-        for command in parser.commands.values():
-            prepare(command)
-        return parser
-
-    cli.show(shtab.complete(prepare(root_parser()), cli.args.shell), lambda script: [script])
+@command
+@click.argument("shell", type=click.Choice(SHELLS))
+async def completion(cli: Invocation, shell: str) -> None:
+    cli.show(completer(shell).source(), lambda script: [script])
