@@ -13,7 +13,7 @@ from elsabro.model.state import RunState
 from elsabro.store import checkpoints, shared
 from elsabro.workspace.merge.report import describe
 from elsabro.workspace.merge.text import Side
-from elsabro.workspace.plan import Blind
+from elsabro.workspace.plan import SnapshotExclusions
 from elsabro.workspace.trees import Trees, file_delta, shown
 
 
@@ -64,6 +64,6 @@ async def pull(runtime: Runtime, state: RunState, favour: Side | None, again: bo
 
 def _work(trees: Trees, base: TreeId, latest: TreeId) -> TreeId:
     """A file that the run has had ignored, or has made too large, was not deleted."""
-    blind = Blind(trees.snapshot(latest))
+    blind = SnapshotExclusions(trees.snapshot(latest))
     unseen = {c.path: c.before for c in trees.diff(base, latest) if c.is_file and blind.misses(c)}
     return trees.edit(latest, unseen) if unseen else latest

@@ -9,6 +9,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
 
 class Layer(Struct, frozen=True, array_like=True):
     """One file of rules."""
@@ -18,6 +20,9 @@ class Layer(Struct, frozen=True, array_like=True):
     """The folder that it rules, with a final slash unless it is the root."""
     lead: bytes = b""
     """For a file above the workspace: the way from there down to the root."""
+    ignore_case: bool = False
+    is_first: bool = False
+    """It is a repository's first layer, so no earlier one reaches beneath `base`."""
 
 
 _TOKEN = re.compile(
@@ -65,10 +70,11 @@ def _token(found: re.Match[bytes]) -> bytes:
 class _Patterns:
     """Patterns as one expression, the last first, so that one match finds the one that decides."""
 
-    def __init__(self, numbered: list[tuple[int, bool, bytes]]) -> None:
+    def __init__(self, numbered: list[tuple[int, bool, bytes]], ignore_case: bool) -> None:
         self._verdicts = [(number, ignores) for number, ignores, _ in reversed(numbered)]
         source = b"|".join(rb"%s\Z()" % pattern for *_, pattern in reversed(numbered))
-        self._match = re.compile(source or b"(?!)", re.DOTALL).match
+        flags = re.DOTALL | (re.IGNORECASE if ignore_case else re.NOFLAG)
+        self._match = re.compile(source or b"(?!)", flags).match
 
     def verdict(self, text: bytes) -> tuple[int, bool]:
         """The deciding line's number, 0 if there is none, and whether it ignores."""
@@ -77,11 +83,11 @@ class _Patterns:
 
 
 @lru_cache(maxsize=1024)
-def _compile(text: bytes, folder: bool) -> tuple[_Patterns, _Patterns]:
+def _compile(text: bytes, folder: bool, ignore_case: bool) -> tuple[_Patterns, _Patterns]:
     """The patterns for a name at any depth, and those for a whole path."""
     names: list[tuple[int, bool, bytes]] = []
     paths: list[tuple[int, bool, bytes]] = []
-    for number, line in enumerate(text.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
+    for number, line in enumerate(text.removeprefix(BYTE_ORDER_MARK).splitlines(), 1):
         trimmed = line.rstrip(b" ")
         escaped = (len(trimmed) - len(trimmed.rstrip(b"\\"))) % 2
         pattern = line[: len(trimmed) + escaped].removeprefix(b"!")
@@ -90,19 +96,23 @@ def _compile(text: bytes, folder: bool) -> tuple[_Patterns, _Patterns]:
         pattern = pattern.removesuffix(b"/")
         source = _TOKEN.sub(_token, pattern.removeprefix(b"/"))
         (paths if b"/" in pattern else names).append((number, not line.startswith(b"!"), source))
-    return _Patterns(names), _Patterns(paths)
+    return _Patterns(names, ignore_case), _Patterns(paths, ignore_case)
 
 
 def matches(layers: Sequence[Layer], path: bytes, folder: bool) -> bool:
     """Whether the rules name this path itself. Later layers win over earlier ones."""
     name = path.rpartition(b"/")[2]
     for layer in reversed(layers):
-        if path.startswith(layer.base):
-            names, paths = _compile(layer.text, folder)
+        if not path.startswith(layer.base):
+            continue
+        if layer.text:
+            names, paths = _compile(layer.text, folder, layer.ignore_case)
             inner = layer.lead + path[len(layer.base) :]
             number, ignored = max(names.verdict(name), paths.verdict(inner))
             if number:
                 return ignored
+        if layer.is_first:
+            break
     return False
 
 

@@ -20,8 +20,8 @@ class Plan:
     newly_spared: list[bytes] = field(default_factory=list)
 
 
-class Blind:
-    """What one snapshot could not see."""
+class SnapshotExclusions:
+    """The paths that one snapshot left out, because they were ignored or could not be stored."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._rules = snapshot.rules
@@ -53,7 +53,10 @@ def plan(
 
     `spared` has what earlier restores left alone: on the way to which tree, and when.
     """
-    now, then = Blind(trees.snapshot(present)), Blind(trees.snapshot(target))
+    now, then = (
+        SnapshotExclusions(trees.snapshot(present)),
+        SnapshotExclusions(trees.snapshot(target)),
+    )
     spared, result, in_target = spared or {}, Plan(), trees.finder(target)
 
     def stays_spared(path: bytes, change: Change) -> bool:

@@ -3,18 +3,13 @@
 import os
 from contextlib import suppress
 
-from elsabro.workspace.ignore import Layer, ignores, outward
+from msgspec import structs
 
+from elsabro.workspace.gitconfig import GitConfig, read_small
+from elsabro.workspace.ignore import BYTE_ORDER_MARK, Layer, ignores, outward
+from elsabro.workspace.stamps import stamp_of
 
-def read_small(path: bytes) -> bytes:
-    """Empty unless it is a file that can be read. Like git, this follows no link."""
-    with suppress(OSError):
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        try:
-            return os.read(descriptor, os.fstat(descriptor).st_size)
-        finally:
-            os.close(descriptor)
-    return b""
+_CONFIG_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_")
 
 
 class Repository:
@@ -27,11 +22,35 @@ class Repository:
             self._own = os.path.join(top, pointer.removeprefix(b"gitdir: ").strip())
         self._common = os.path.join(self._own, read_small(self._own + b"/commondir").strip())
         self._excludes = os.path.join(self._common, b"info/exclude")
-        self._index: tuple[int, ...] | None = None
-        self._tracked: set[bytes] = set()
+        self._config = GitConfig(self._own, self._common, self._git)
+        self._tracked: set[bytes] | None = None
+        self._excludes_file = b""
+        self._ignore_case = False
+        self.index_version: tuple[int, ...] = ()
+        """What tells the index, as of the last `refresh`, from any other."""
+
+    def exists(self) -> bool:
+        """Whether git would take its `.git` for a repository."""
+        return os.path.lexists(self._own + b"/HEAD")
+
+    def refresh(self) -> None:
+        """Take notice of changes to the settings and the index."""
+        settings = self._config.settings()
+        self._excludes_file = os.path.join(self.top, settings.excludes_file)
+        self._ignore_case = settings.ignore_case
+        version: tuple[int, ...] = ()
+        with suppress(OSError):
+            version = (*stamp_of(os.stat(self._own + b"/index")), settings.ignore_case)
+        if version != self.index_version:
+            self.index_version, self._tracked = version, None
 
     def excludes(self) -> bytes:
-        return read_small(self._excludes)
+        return read_small(self._excludes, follow=True).removeprefix(BYTE_ORDER_MARK)
+
+    def first_layer(self, base: bytes = b"", lead: bytes = b"") -> Layer:
+        """The rules of `core.excludesFile`, and after them those of `info/exclude`."""
+        texts = filter(None, (read_small(self._excludes_file, follow=True), self.excludes()))
+        return Layer(b"\n".join(texts), base, lead, self._ignore_case, is_first=True)
 
     def head(self) -> str | None:
         """The commit that is checked out."""
@@ -47,38 +66,33 @@ class Repository:
     def sources(self, root: bytes) -> list[bytes]:
         """Its files that have a say in what is covered in `root`, and do not lie in it."""
         above = [outer + b"/.gitignore" for outer in self.above(root)]
-        return [self._own + b"/index", self._excludes, *above]
+        return [
+            self._own + b"/index",
+            self._excludes,
+            self._excludes_file,
+            *self._config.files,
+            *above,
+        ]
 
     def above(self, root: bytes) -> list[bytes]:
         """Its folders around `root`, outermost first."""
         return [outer for outer in outward(root) if len(self.top) <= len(outer) < len(root)][::-1]
 
-    def tracked(self) -> set[bytes]:
-        """The paths in the index, and the folders around them."""
-        if self._index != (stamp := self._index_stamp()):
-            files = self._git("ls-files", "-z").split(b"\0") if stamp else []
+    def tracks(self, place: bytes) -> bool:
+        """Whether the index has this absolute path, or one beneath it."""
+        fold = bytes.lower if self._ignore_case else bytes
+        if self._tracked is None:
+            files = fold(self._git("ls-files", "-z")).split(b"\0") if self.index_version else []
             folders = {path.rpartition(b"/")[0] for path in files}
             self._tracked = {*files, *(outer for inner in folders for outer in outward(inner))}
-            self._index = stamp
-        return self._tracked
-
-    def _index_stamp(self) -> tuple[int, ...]:
-        try:
-            status = os.stat(self._own + b"/index")
-        except OSError:
-            return ()
-        return status.st_mtime_ns, status.st_size, status.st_ino
+        return fold(place[len(self.top) + 1 :]) in self._tracked
 
     def _git(self, *arguments: str) -> bytes:
         """Nothing if git is not installed, or does not take this for a repository."""
         import subprocess
 
-        environment = {
-            "PATH": os.environ.get("PATH", os.defpath),
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_CONFIG_GLOBAL": os.devnull,
-            "GIT_OPTIONAL_LOCKS": "0",
-        }
+        environment = {k: v for k, v in os.environ.items() if k.startswith(_CONFIG_VARIABLES)}
+        environment |= {"PATH": os.environ.get("PATH", os.defpath), "GIT_OPTIONAL_LOCKS": "0"}
         places = [b"--git-dir", self._own, b"--work-tree", self.top]
         with suppress(OSError):
             return subprocess.run(
@@ -97,8 +111,10 @@ def repository_around(root: bytes) -> Repository | None:
     for top in outward(root):
         if os.path.lexists(top + b"/.git"):
             repository = Repository(top)
+            if top == root:
+                return repository
             layers = [
-                Layer(layer.text, _base(root, top, layer))
+                structs.replace(layer, base=_base(root, top, layer), lead=b"")
                 for layer in rules_above(repository, root)
             ]
             return None if ignores(layers, root[len(top) + 1 :], True) else repository
@@ -111,6 +127,18 @@ def _base(root: bytes, top: bytes, layer: Layer) -> bytes:
 
 def rules_above(repository: Repository, root: bytes) -> list[Layer]:
     """The rules that reach `root` from the folders above it, outermost first."""
-    files = [(outer, read_small(outer + b"/.gitignore")) for outer in repository.above(root)]
-    files = [(repository.top, repository.excludes()), *files] if files else []
-    return [Layer(text, lead=root[len(outer) + 1 :] + b"/") for outer, text in files if text]
+    folders = repository.above(root)
+    if not folders:
+        return []
+    repository.refresh()
+    leads = [root[len(outer) + 1 :] + b"/" for outer in folders]
+    first = repository.first_layer(lead=leads[0])
+    texts = [read_small(outer + b"/.gitignore") for outer in folders]
+    return [
+        first,
+        *(
+            Layer(text, b"", lead, first.ignore_case)
+            for text, lead in zip(texts, leads, strict=True)
+            if text
+        ),
+    ]

@@ -2,21 +2,22 @@
 
 import os
 import threading
-import time
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-
-import msgspec
-from msgspec import Struct
 
 from elsabro.model.errors import BadInput
 from elsabro.model.ids import TreeId
-from elsabro.workspace.objects import ID_BYTES, Batch, Objects, id_of
-from elsabro.workspace.repository import read_small, repository_around
-from elsabro.workspace.stamps import Evidence, has_settled, stamp_of
-from elsabro.workspace.trees import Trees, encode
-from elsabro.workspace.walk import Ground, Progress, Seen, Terms, Walk
+from elsabro.workspace.ignore import Layer
+from elsabro.workspace.memory import Adoption, Findings, Memory, load, save
+from elsabro.workspace.objects import Batch, Objects
+from elsabro.workspace.repository import Repository, repository_around, rules_above
+from elsabro.workspace.rules import Covered, Rules, settings_layer
+from elsabro.workspace.stamps import Evidence
+from elsabro.workspace.trees import Change, Snapshot, Trees, encode
+from elsabro.workspace.walk import SMALL_ENTRIES, Progress, ScanOptions, Walk
+
+__all__ = ["Scan", "ScanOptions", "Scanner"]
 
 _SAVE_AFTER_FILES = 1000
 
@@ -26,28 +27,26 @@ class Scan:
     tree: TreeId
     ignored: list[bytes]
     """The outermost paths that are there and that the rules leave out."""
-
-
-class _Memory(Struct, array_like=True):
-    """It vouches for blobs only for as long as `tree`, which holds them all, is in the store."""
-
-    terms: tuple[int, str] = (0, "")
-    tree: bytes | None = None
-    folders: dict[bytes, Seen] = {}
+    repositories: list[bytes] = field(default_factory=list)
+    """The path of every `.git`, folder or file, in the folders beneath the root."""
 
 
 class Scanner:
-    """Scans one folder. It never looks at the paths in `never`, and it keeps its stamps between
-    processes in the file `memory`. A copy has an `origin`, and is part of no repository around it.
+    """Takes snapshots of one folder, and never looks at the paths in `hidden`.
+
+    What it has learned outlasts the process in the file `memory`. An `isolated` folder is a
+    workspace: the ignore rules from outside it are those of the `covered` tree, and it is part of
+    no repository around it.
     """
 
     def __init__(
         self,
         objects: Objects,
         root: Path,
-        never: tuple[str, ...],
         memory: Path | None,
-        origin: TreeId | None,
+        *,
+        hidden: tuple[str, ...] = (),
+        isolated: bool = False,
     ) -> None:
         if root in (Path(root.anchor), Path(os.path.realpath(os.path.expanduser("~")))):
             raise BadInput(
@@ -56,85 +55,139 @@ class Scanner:
                 "Work in a project's own folder; `elsabro init` there marks it as one.",
             )
         self._root = os.fsencode(root)
-        self.around = None if origin else repository_around(self._root)
-        hidden = frozenset(os.fsencode(os.path.normpath(path)) for path in never)
-        began_with = Trees(objects).finder(origin) if origin else None
-        self._ground = Ground(self._root, hidden, self.around, began_with)
+        self.around = None if isolated else repository_around(self._root)
+        self._isolated = isolated
+        self._hidden = frozenset(os.fsencode(os.path.normpath(path)) for path in hidden)
         self._objects = objects
         self._file = memory
-        self._memory: _Memory | None = None
-        self._last: tuple[Terms, Scan, Evidence] | None = None
+        self._memory: Memory | None = None
+        self._covered: Covered | None = None
+        self._own_repository: Repository | None = None
+        self._nested_repositories: dict[bytes, Repository] = {}
+        self._last: tuple[ScanOptions, Scan, Evidence] | None = None
         self._unsaved = 0
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
-    def glance(self, terms: Terms) -> Scan | None:
-        """The last scan again, if the folder is small and plainly unchanged. It never waits."""
-        if not self._last:
+    def glance(self, options: ScanOptions) -> Scan | None:
+        """The last scan again, if it is cheap to prove that nothing has changed. It never waits."""
+        if not (last := self._last):
             return None
-        asked, scan, evidence = self._last
-        same = asked == terms and evidence.holds()
+        asked, scan, evidence = last
+        same = asked == options and evidence.holds()
         return scan if same and self._objects.renew(bytes.fromhex(scan.tree)) else None
 
     def scan(
-        self, terms: Terms, progress: Progress | None = None, *, rewrite: bool = False
+        self,
+        options: ScanOptions,
+        progress: Progress | None = None,
+        *,
+        rewrite: bool = False,
+        full: bool = False,
     ) -> Scan:
-        """With `rewrite`, read every file and store it anew, which mends a damaged copy of it."""
-        with self._turn:
-            memory = self._memory or self._load()
-            if rewrite or memory.terms != _key(terms):
-                memory = _Memory()
-            while True:
-                with Batch(self._objects, compress=terms.compress, rewrite=rewrite) as batch:
-                    walk = Walk(self._ground, terms, memory.folders, batch, progress)
-                    tree = walk.run()
-                    if (not rewrite and self._objects.renew(tree)) or batch.finish(
-                        tree, memory.tree
-                    ):
-                        break
-                memory = _Memory()
-            self._memory = _Memory(_key(terms), tree, walk.folders)
-            self._unsaved += walk.files_read + (tree != memory.tree)
+        """Take a snapshot.
+
+        With `full`, look at every file, whatever a watcher says. With `rewrite`, also read every
+        file and store it anew, which mends a damaged copy of it.
+        """
+        with self._lock:
+            self._last = None
+            memory = Memory() if rewrite else self._recall(options)
+            while not (scan := self._attempt(options, memory, progress, rewrite)):
+                memory = Memory()
             if self._unsaved > _SAVE_AFTER_FILES:
                 self._save()
-            scan, evidence = Scan(TreeId(tree.hex()), walk.ignored), walk.evidence()
-            self._last = (terms, scan, evidence) if evidence else None
             return scan
 
-    def adopt(self, tree: TreeId, terms: Terms) -> None:
-        """Take it on trust that the folder, which nobody else has touched, holds `tree`."""
-        trees, now = Trees(self._objects), time.time_ns()
-        memory = _Memory(_key(terms), bytes.fromhex(tree))
-        todo = [(b"", trees.snapshot(tree).root)]
-        while todo:
-            prefix, folder = todo.pop()
-            seen = memory.folders[prefix] = Seen(listing=trees.listing(folder), entry=folder)
-            for name, entry in seen.listing.items():
-                if entry.kind == "dir":
-                    todo.append((b"%s%s/" % (prefix, name), entry))
-                elif has_settled(status := os.lstat(b"%s/%s%s" % (self._root, prefix, name)), now):
-                    seen.stamps[name] = stamp_of(status)
-        self._memory = memory
+    def adopt(
+        self, tree: TreeId, options: ScanOptions, changes: Sequence[Change] | None = None
+    ) -> None:
+        """Take it on trust that the folder, which nobody else is writing to, holds `tree`.
+
+        It was just filled with that, or it was as last scanned or adopted and has had exactly
+        `changes` applied.
+        """
+        with self._lock:
+            trees, self._last = Trees(self._objects), None
+            written = None if changes is None else [os.fsencode(c.path) for c in changes]
+            old = None if changes is None else self._recall(options).root
+            root = Adoption(trees, self._root, written).run(trees.snapshot(tree).root, old)
+            self._memory = Memory(_content_options(options), bytes.fromhex(tree), root)
+            self._unsaved += 1
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             if self._unsaved:
                 self._save()
 
-    def _load(self) -> _Memory:
-        data = read_small(os.fsencode(self._file)) if self._file else b""
-        if id_of(self._root + data[ID_BYTES:]) == data[:ID_BYTES]:
-            with suppress(msgspec.DecodeError):  # another version's
-                return msgspec.msgpack.decode(data[ID_BYTES:], type=_Memory)
-        return _Memory()
+    def _attempt(
+        self, options: ScanOptions, memory: Memory, progress: Progress | None, rewrite: bool
+    ) -> Scan | None:
+        """None if the blobs that `memory` vouches for have been swept from the store."""
+        with Batch(self._objects, compress=options.compress, rewrite=rewrite) as batch:
+            walk = Walk(self._root, options, self._nested_repositories, batch, progress)
+            rules = self._root_rules(options)
+            root = walk.run(rules, memory.root)
+            assert root.entry, "the root is in the tree even if nothing in it is covered"
+            found = root.collect(Findings())
+            *outer, own = rules.layers
+            layers = [*outer, *sorted(found.layers, key=lambda layer: layer.base), own]
+            tree = batch.add(encode(Snapshot(root.entry, sorted(found.excluded), layers)))
+            is_stored = not rewrite and self._objects.renew(tree)
+            if not (is_stored or batch.finish(tree, memory.tree)):
+                return None
+        self._memory = Memory(_content_options(options), tree, root)
+        self._nested_repositories = walk.repositories
+        self._unsaved += walk.files_read + (tree != memory.tree)
+        scan = Scan(TreeId(tree.hex()), sorted(found.ignored), sorted(found.repositories))
+        if evidence := self._evidence(walk, rules, scan):
+            self._last = options, scan, evidence
+        return scan
+
+    def _root_rules(self, options: ScanOptions) -> Rules:
+        if options.covered and not (self._covered and self._covered.tree == options.covered):
+            self._covered = Covered(Trees(self._objects), options.covered)
+        covered = self._covered if options.covered else None
+        layers = [*covered.outer_layers] if covered and self._isolated else []
+        repository = self._repository_at_root()
+        if repository and self._isolated:
+            text = repository.excludes()
+            if text and not (layers and layers[0].text.endswith(text)):
+                layers.append(Layer(text, ignore_case=any(one.ignore_case for one in layers)))
+        elif repository:
+            layers = [repository.first_layer()]
+        elif self.around and self.around.exists():
+            repository, layers = self.around, rules_above(self.around, self._root)
+        return Rules([*layers, settings_layer(options.ignore)], self._hidden, covered, repository)
+
+    def _repository_at_root(self) -> Repository | None:
+        if not (self._own_repository and self._own_repository.exists()):
+            self._own_repository = Repository(self._root)
+        if not self._own_repository.exists():
+            return None
+        self._own_repository.refresh()
+        return self._own_repository
+
+    def _evidence(self, walk: Walk, rules: Rules, scan: Scan) -> Evidence | None:
+        """What `glance` has to check. What could not be read may be readable at the next try."""
+        if walk.had_errors or walk.entries > SMALL_ENTRIES:
+            return None
+        names = walk.names
+        unseen = {b"%s/%s" % (self._root, path) for path in (*scan.ignored, *self._hidden)}
+        unseen |= {folder + b".git" for folder in names}
+        sources = [folder + b".gitignore" for folder in names if b".gitignore" in names[folder]]
+        for repository in filter(None, (rules.repository, *walk.repositories.values())):
+            sources += repository.sources(self._root)
+        return Evidence.gather(names, unseen, sources, walk.began)
+
+    def _recall(self, options: ScanOptions) -> Memory:
+        memory = self._memory or load(self._file)
+        return memory if memory.options == _content_options(options) else Memory()
 
     def _save(self) -> None:
-        """Without it the next process is only slower, and its digest gives a torn write away."""
         self._unsaved = 0
-        if self._file:
-            data = encode(self._memory)
-            with suppress(OSError):
-                self._file.write_bytes(id_of(self._root + data) + data)
+        if self._file and self._memory:
+            save(self._memory, self._file)
 
 
-def _key(terms: Terms) -> tuple[int, str]:
-    return terms.max_file_bytes, terms.secrets_name
+def _content_options(options: ScanOptions) -> tuple[int, str]:
+    return options.max_file_bytes, options.secrets_name

@@ -7,24 +7,18 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-
-from msgspec import Struct
+from dataclasses import dataclass, field, replace
 
 from elsabro.model.errors import StoreError
-from elsabro.workspace.ignore import Layer, matches
+from elsabro.model.ids import TreeId
+from elsabro.workspace.gitconfig import read_small
+from elsabro.workspace.ignore import Layer
+from elsabro.workspace.memory import Findings, FolderRecord
 from elsabro.workspace.objects import Batch, id_of
-from elsabro.workspace.repository import Repository, read_small, rules_above
-from elsabro.workspace.stamps import Evidence, Stamp, has_settled, stamp_of
-from elsabro.workspace.trees import (
-    CHUNK,
-    Entry,
-    Listing,
-    Snapshot,
-    encode,
-    file_entry,
-    folder_entry,
-)
+from elsabro.workspace.repository import Repository
+from elsabro.workspace.rules import Rules
+from elsabro.workspace.stamps import Stamp, has_settled, stamp_of
+from elsabro.workspace.trees import CHUNK, Entry, Listing, encode, file_entry, folder_entry
 
 DRAFT = b".elsabro-draft"
 """The name under which a file is written before it takes its place."""
@@ -32,17 +26,17 @@ DRAFT = b".elsabro-draft"
 HOLDS_SECRET = "holds a secret"
 
 _UNSEEN = frozenset({b".git", DRAFT})
-_UNREADABLE = "unreadable"
+_NO_FINDINGS = Findings()
 _MAX_DEPTH = 200
-_GLANCE_ENTRIES = 300
-"""Evidence is checked on the event loop, so it is gathered for small folders only."""
+SMALL_ENTRIES = 300
+"""A folder with no more entries than this, at all depths, can be checked on the event loop."""
 
 Progress = Callable[[int, int], object]
 """Told how many files and bytes have been read. It may raise to abandon the scan."""
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class ScanOptions:
     """What a scan leaves out, and how it stores the rest."""
 
     ignore: tuple[str, ...] = ()
@@ -53,193 +47,175 @@ class Terms:
     """Differs whenever `secrets` does, and may be written to disk."""
     withheld: frozenset[Stamp] = field(default=frozenset(), compare=False)
     """Of files that held a secret when that was erased."""
-
-
-@dataclass(slots=True)
-class Ground:
-    """The folder that is walked."""
-
-    root: bytes
-    never: frozenset[bytes]
-    around: Repository | None
-    began_with: Callable[[bytes], object] | None
-    """For a copy: whether it was made with a path. That stays covered, whatever the rules say."""
-    repositories: dict[bytes, Repository] = field(default_factory=dict)
-    """Those met on the way, which remember their indexes."""
-
-
-class Seen(Struct, array_like=True, gc=False):
-    """One folder, as the last scan found it."""
-
-    rules: bytes = b""
-    """A digest of the rules that let all of `listing` in, if they did."""
-    stamps: dict[bytes, Stamp] = {}
-    listing: Listing = {}
-    entry: Entry | None = None
+    covered: TreeId | None = None
+    """A tree whose paths stay covered whatever the ignore files say, and whose empty folders stay.
+    Only patterns of `ignore` that its own snapshot did not have win over it."""
 
 
 class _Excluded(Exception):
-    pass
+    """A path cannot be stored, for the reason in the message."""
 
 
-class _Rules:
-    """What decides, in one folder, which entries are covered."""
+@dataclass(slots=True)
+class _Visit:
+    """One folder while it is being read."""
 
-    def __init__(
-        self, layers: list[Layer], repository: Repository | None, shut: bool = False
-    ) -> None:
-        self.layers = layers
-        """The last one is the settings', which wins over all files."""
-        self.repository = repository
-        self.shut = shut
-        """The folder is ignored, and was entered for the sake of files that git tracks."""
-        self.digest = b"" if shut else id_of(encode(layers))
+    prefix: bytes
+    """Its path from the root, with a final slash unless it is the root."""
+    rules: Rules
+    old: FolderRecord
+    listing: Listing = field(default_factory=dict)
+    stamps: dict[bytes, Stamp] = field(default_factory=dict)
+    folders: dict[bytes, FolderRecord] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
+    asked_exemptions: bool = False
+    admitted_all: bool = True
+    """No rule matched anything in the listing."""
 
 
 class Walk:
+    """One pass over the folder `root`. `repositories` keeps those in it from one pass to the next."""
+
     def __init__(
         self,
-        ground: Ground,
-        terms: Terms,
-        known: dict[bytes, Seen],
+        root: bytes,
+        options: ScanOptions,
+        repositories: dict[bytes, Repository],
         batch: Batch,
         progress: Progress | None,
     ) -> None:
-        self._ground = ground
-        self._terms = terms
-        self._known = known
+        self._root = root
+        self._options = options
+        self._known_repositories = repositories
         self._add = batch.add
         self._is_stored = batch.is_stored
         self._progress = progress
-        self._began = time.time_ns()
-        self._layers: list[Layer] = []
-        self._excluded: list[tuple[bytes, str]] = []
-        self._tracked: dict[Repository, set[bytes]] = {}
-        self._names: dict[bytes, list[bytes]] = {}
-        self._entries = self._bytes_read = self.files_read = 0
-        self.folders: dict[bytes, Seen] = {}
-        self.ignored: list[bytes] = []
+        self._bytes_read = 0
+        self.began = time.time_ns()
+        self.entries = self.files_read = 0
+        self.repositories: dict[bytes, Repository] = {}
+        self.names: dict[bytes, list[bytes]] = {}
+        """What each folder listed, if there were no more than `SMALL_ENTRIES` in all."""
+        self.had_errors = False
 
-    def run(self) -> bytes:
-        ground = self._ground
-        own = Layer(os.fsencode("\n".join(self._terms.ignore)))
-        self._layers = rules_above(ground.around, ground.root) if ground.around else []
+    def run(self, rules: Rules, old: FolderRecord | None) -> FolderRecord:
         try:
-            root = self._folder(b"", 0, _Rules([*self._layers, own], ground.around))
+            return self._folder(b"", 0, rules, old or FolderRecord())
         except OSError as error:
-            message = f"Cannot read {os.fsdecode(ground.root)}: {error.strerror}."
+            message = f"Cannot read {os.fsdecode(self._root)}: {error.strerror}."
             raise StoreError("WORKSPACE_UNREADABLE", message, "Check that folder.") from error
-        rules = [*sorted(self._layers, key=lambda layer: layer.base), own]
-        root = root or folder_entry({}, 0, self._add)
-        return self._add(encode(Snapshot(root, sorted(self._excluded), rules)))
 
-    def evidence(self) -> Evidence | None:
-        """Once it has run. What could not be read may be readable at the next try."""
-        failed = any(reason.startswith(_UNREADABLE) for _, reason in self._excluded)
-        if failed or self._entries > _GLANCE_ENTRIES:
-            return None
-        ground, names = self._ground, self._names
-        unseen = {b"%s/%s" % (ground.root, path) for path in (*self.ignored, *ground.never)}
-        unseen |= {folder + b".git" for folder in names}
-        rules = [folder + b".gitignore" for folder in names if b".gitignore" in names[folder]]
-        for repository in filter(None, (ground.around, *ground.repositories.values())):
-            rules += repository.sources(ground.root)
-        return Evidence.gather(names, unseen, rules, self._began)
-
-    def _folder(self, prefix: bytes, mode: int, rules: _Rules) -> Entry | None:
-        """None for a folder that is not empty, yet holds nothing that is covered."""
-        place = b"%s/%s" % (self._ground.root, prefix)
+    def _folder(self, prefix: bytes, mode: int, rules: Rules, old: FolderRecord) -> FolderRecord:
+        place, visit = b"%s/%s" % (self._root, prefix), _Visit(prefix, rules, old)
         # Looking a name up in an open folder is quicker than following a whole path.
         opened = os.open(place, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            return self._list(place, opened, prefix, mode, rules)
+            with os.scandir(place) as found:
+                items = {item.name: item for item in found}
+            self.entries += len(items)
+            if self.entries <= SMALL_ENTRIES:
+                self.names[place] = list(items)
+            if prefix and b".git" in items:
+                self._enter_repository(visit, place)
+            if b".gitignore" in items and (text := read_small(place + b".gitignore")):
+                _add_layer(visit, Layer(text, prefix, ignore_case=visit.rules.ignore_case))
+            unchanged = self._read_entries(visit, opened, items)
         finally:
             os.close(opened)
+        return self._record(visit, mode, unchanged, is_empty=not items)
 
-    def _list(
-        self, place: bytes, opened: int, prefix: bytes, mode: int, rules: _Rules
-    ) -> Entry | None:
-        with os.scandir(place) as found:
-            items = {item.name: item for item in found}
-        self._entries += len(items)
-        if self._entries <= _GLANCE_ENTRIES:
-            self._names[place] = list(items)
-        if b".git" in items or b".gitignore" in items:
-            rules = self._rules_in(place, prefix, b".git" in items, rules)
-        old, new = self._known.get(prefix) or Seen(), Seen(rules.digest)
-        stamps, listing = old.stamps, old.listing
-        let_in = listing if old.rules == rules.digest and not rules.shut else {}
+    def _enter_repository(self, visit: _Visit, place: bytes) -> None:
+        visit.findings.repositories.append(visit.prefix + b".git")
+        repository = self._known_repositories.get(place)
+        if not (repository and repository.exists()):
+            repository = Repository(place[:-1])
+        self.repositories[place] = repository
+        if repository.exists():
+            repository.refresh()
+            visit.rules = replace(visit.rules, repository=repository)
+            _add_layer(visit, repository.first_layer(visit.prefix))
+
+    def _read_entries(
+        self, visit: _Visit, opened: int, items: dict[bytes, os.DirEntry[bytes]]
+    ) -> bool:
+        """Fill in the visit. Returns whether its listing is what it was."""
+        listing, stamps = visit.old.unpack()
+        admitted = stamps if visit.old.admitted_by == visit.rules.digest else {}
         for name, item in items.items():
             try:
-                is_folder = item.is_dir(follow_symlinks=False)
-                inner = rules
-                if is_folder or name not in let_in or name not in stamps:
-                    if name in _UNSEEN or prefix + name in self._ground.never:
-                        continue
-                    if rules.shut or matches(rules.layers, prefix + name, is_folder):
-                        if not self._is_tracked(rules.repository, item.path, prefix + name):
-                            self.ignored.append(prefix + name)
-                            continue
-                        inner, new.rules = _Rules(rules.layers, rules.repository, True), b""
-                status = os.lstat(name, dir_fd=opened)
-                if is_folder:
-                    if prefix.count(b"/") >= _MAX_DEPTH:
-                        raise _Excluded(f"more than {_MAX_DEPTH} folders deep")
-                    path = b"%s%s/" % (prefix, name)
-                    if entry := self._folder(path, stat.S_IMODE(status.st_mode), inner):
-                        new.listing[name] = entry
-                    continue
-                stamp = stamp_of(status)
-                if stamps.get(name) == stamp:
-                    new.listing[name], new.stamps[name] = listing[name], stamp
-                else:
-                    new.listing[name] = self._leaf(item.path, status)
-                    if has_settled(status, self._began):
-                        new.stamps[name] = stamp
+                if item.is_dir(follow_symlinks=False):
+                    if rules := self._admit(visit, item, folder=True):
+                        self._subfolder(visit, name, os.lstat(name, dir_fd=opened), rules)
+                elif name in admitted or self._admit(visit, item, folder=False):
+                    status = os.lstat(name, dir_fd=opened)
+                    stamp = stamp_of(status)
+                    if stamps.get(name) == stamp:
+                        visit.listing[name], visit.stamps[name] = listing[name], stamp
+                    else:
+                        visit.listing[name] = self._leaf(item.path, status)
+                        if has_settled(status, self.began):
+                            visit.stamps[name] = stamp
             except FileNotFoundError:
                 continue
             except OSError as error:
-                self._excluded.append((prefix + name, f"{_UNREADABLE}: {error.strerror}"))
-            except _Excluded as reason:
-                self._excluded.append((prefix + name, str(reason)))
-        if items and not new.listing:
+                self.had_errors = True
+                reason = f"unreadable: {error.strerror}"
+                visit.findings.excluded.append((visit.prefix + name, reason))
+            except _Excluded as excluded:
+                visit.findings.excluded.append((visit.prefix + name, str(excluded)))
+        return visit.listing == listing
+
+    def _admit(self, visit: _Visit, item: os.DirEntry[bytes], *, folder: bool) -> Rules | None:
+        """The rules that hold beneath an entry, or None if it is left out."""
+        path, rules = visit.prefix + item.name, visit.rules
+        if item.name in _UNSEEN or path in rules.hidden:
             return None
-        same = old.entry and old.entry.mode == mode and new.listing == listing
-        new.entry = old.entry if same else folder_entry(new.listing, mode, self._add)
-        self.folders[prefix] = new
-        return new.entry
+        if not rules.ignores(path, folder):
+            return rules
+        visit.asked_exemptions = True
+        if not rules.exempts(path, item.path, folder):
+            visit.findings.ignored.append(path)
+            return None
+        visit.admitted_all = False
+        return rules if rules.inside_ignored else replace(rules, inside_ignored=True)
 
-    def _rules_in(self, place: bytes, prefix: bytes, has_git: bool, outer: _Rules) -> _Rules:
-        repository, texts = outer.repository, [read_small(place + b".gitignore")]
-        if has_git:
-            if prefix not in self._ground.repositories:
-                self._ground.repositories[prefix] = Repository(place[:-1])
-            repository = self._ground.repositories[prefix]
-            texts.insert(0, repository.excludes())
-        layers = [Layer(text, prefix) for text in texts if text]
-        self._layers += layers
-        return _Rules([*outer.layers[:-1], *layers, outer.layers[-1]], repository, outer.shut)
+    def _subfolder(self, visit: _Visit, name: bytes, status: os.stat_result, rules: Rules) -> None:
+        if visit.prefix.count(b"/") >= _MAX_DEPTH:
+            raise _Excluded(f"more than {_MAX_DEPTH} folders deep")
+        prefix, old = b"%s%s/" % (visit.prefix, name), visit.old.folders.get(name) or FolderRecord()
+        record = self._folder(prefix, stat.S_IMODE(status.st_mode), rules, old)
+        visit.folders[name] = record
+        if record.entry:
+            visit.listing[name] = record.entry
 
-    def _is_tracked(self, repository: Repository | None, path: bytes, inner: bytes) -> bool:
-        if self._ground.began_with and self._ground.began_with(inner):
-            return True
-        if repository is None:
-            return False
-        if repository not in self._tracked:
-            self._tracked[repository] = repository.tracked()
-        return path[len(repository.top) + 1 :] in self._tracked[repository]
+    def _record(self, visit: _Visit, mode: int, unchanged: bool, *, is_empty: bool) -> FolderRecord:
+        rules, entry, inner = visit.rules, visit.old.entry, visit.folders.values()
+        stays = bool(visit.listing) or is_empty or not visit.prefix
+        if not stays:
+            visit.asked_exemptions = True
+            stays = bool(rules.covered and rules.covered.holds_empty_folder(visit.prefix[:-1]))
+        if not (entry and entry.mode == mode and unchanged):
+            entry = folder_entry(visit.listing, mode, self._add) if stays else None
+        record = FolderRecord(
+            entry if stays else None, encode((visit.listing, visit.stamps)), visit.folders
+        )
+        if visit.admitted_all:
+            record.admitted_by = rules.digest
+        if visit.findings != _NO_FINDINGS or any(folder.findings for folder in inner):
+            record.findings = visit.findings
+        return record
 
     def _leaf(self, path: bytes, status: os.stat_result) -> Entry:
         if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
             raise _Excluded("not a regular file")
-        if status.st_size > self._terms.max_file_bytes:
-            raise _Excluded(f"larger than workspace.maxFileBytes ({self._terms.max_file_bytes})")
+        if status.st_size > self._options.max_file_bytes:
+            raise _Excluded(f"larger than workspace.maxFileBytes ({self._options.max_file_bytes})")
         self.files_read += 1
         self._bytes_read += status.st_size
         if self._progress:
             self._progress(self.files_read, self._bytes_read)
-        secrets = self._terms.secrets
-        if stamp_of(status) in self._terms.withheld or (
+        secrets = self._options.secrets
+        if stamp_of(status) in self._options.withheld or (
             secrets
             and _holds_any(path, status, secrets)
             # A secret may be a word that the project has always had, such as `postgres`.
@@ -247,6 +223,11 @@ class Walk:
         ):
             raise _Excluded(HOLDS_SECRET)
         return read_leaf(path, status, self._add)
+
+
+def _add_layer(visit: _Visit, layer: Layer) -> None:
+    visit.findings.layers.append(layer)
+    visit.rules = visit.rules.with_layer(layer)
 
 
 def read_leaf(path: bytes, status: os.stat_result, add: Callable[[bytes], bytes]) -> Entry:

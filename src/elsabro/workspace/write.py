@@ -11,6 +11,7 @@ from pathlib import Path
 
 from elsabro.model.errors import StoreError
 from elsabro.model.ids import TreeId
+from elsabro.workspace.ignore import outward
 from elsabro.workspace.objects import id_of
 from elsabro.workspace.stamps import stamp_of
 from elsabro.workspace.trees import Change, Entry, Trees, is_leaf, shown
@@ -31,9 +32,8 @@ def write_tree(trees: Trees, tree: TreeId, root: Path) -> None:
         root.mkdir(parents=True, exist_ok=True)
         laid = list(_lay_out(trees, trees.snapshot(tree).root, os.fsencode(root)))
         leaves = [(path, entry) for path, entry in laid if is_leaf(entry)]
-        batches = [leaves[start : start + _PER_READ] for start in range(0, len(leaves), _PER_READ)]
-        with ThreadPoolExecutor(2) as pool:  # more would only wait for the interpreter's lock
-            list(pool.map(partial(_write_batch, trees), batches))
+        for error in _write_new(trees, leaves).values():
+            raise error
         for path, entry in laid:
             if not is_leaf(entry):
                 os.chmod(path, entry.mode)
@@ -51,14 +51,26 @@ def _lay_out(trees: Trees, folder: Entry, place: bytes) -> Iterator[tuple[bytes,
         yield path, entry
 
 
-def _write_batch(trees: Trees, leaves: list[tuple[bytes, Entry]]) -> None:
+def _write_new(trees: Trees, leaves: list[tuple[bytes, Entry]]) -> dict[bytes, OSError]:
+    """Create files and links in folders that exist, unsynced. Returns the failures by path."""
+    batches = [leaves[start : start + _PER_READ] for start in range(0, len(leaves), _PER_READ)]
+    with ThreadPoolExecutor(2) as pool:  # more would only wait for the interpreter's lock
+        failures = pool.map(partial(_write_batch, trees), batches)
+        return {path: error for some in failures for path, error in some.items()}
+
+
+def _write_batch(trees: Trees, leaves: list[tuple[bytes, Entry]]) -> dict[bytes, OSError]:
     small = {path: e.id for path, e in leaves if e.kind == "file" and e.size <= _SMALL}
-    contents = trees.objects.get_many(list(small.values()))
+    contents, failures = trees.objects.get_many(list(small.values())), {}
     for path, entry in leaves:
-        if path in small:
-            _write_file(path, [contents[entry.id]], entry.mode, sync=False)
-        else:
-            _write_leaf(trees, entry, path, sync=False)
+        try:
+            if path in small:
+                _write_file(path, [contents[entry.id]], entry.mode, sync=False)
+            else:
+                _write_leaf(trees, entry, path, sync=False)
+        except OSError as error:
+            failures[path] = error
+    return failures
 
 
 def _write_leaf(trees: Trees, entry: Entry, path: bytes, *, sync: bool) -> None:
@@ -79,6 +91,9 @@ def _write_file(path: bytes, pieces: Iterable[bytes], mode: int, *, sync: bool) 
         os.fchmod(descriptor, mode)
         if sync:
             os.fsync(descriptor)
+    except BaseException:
+        _discard(path)
+        raise
     finally:
         os.close(descriptor)
 
@@ -91,35 +106,57 @@ def check_held(trees: Trees, changes: Iterable[Change]) -> None:
                 trees.check(entry)
 
 
-def apply(trees: Trees, root: Path, changes: Sequence[Change]) -> dict[str, str]:
+def apply(
+    trees: Trees, root: Path, changes: Sequence[Change], *, sync: bool = True
+) -> dict[str, str]:
     """Make `changes`, in the order of `Trees.diff`. Returns the paths left alone, with reasons.
 
     A file is replaced whole, and only while it holds what its change starts from. Nothing is
     written through a link. After a crash or a full disk, call it again with the same changes.
+
+    Without `sync` it is much quicker, but a crash can leave files half written. That is for
+    folders that can be built anew.
     """
-    target = _Target(trees, os.fsencode(root))
+    target = _Target(trees, os.fsencode(root), sync)
     try:
-        for change in reversed(changes):
-            if change.before and (
-                change.after is None or is_leaf(change.before) != is_leaf(change.after)
-            ):
-                with target.attempt(change) as path:
-                    target.remove(path, change.before, change.after)
-        for change in changes:
+        for change, before in _removals(changes):
+            with target.attempt(change) as path:
+                target.remove(path, before, change.after)
+        for change in changes if sync else target.create_all(changes):
             if change.after:
                 with target.attempt(change) as path:
                     target.put(path, change.before, change.after)
     finally:
-        target.settle()
+        target.finish()
     return target.left
 
 
-class _Target:
-    def __init__(self, trees: Trees, root: bytes) -> None:
-        self._trees = trees
+def obstacles(root: Path, changes: Sequence[Change]) -> dict[str, str]:
+    """The paths that `apply` would leave alone, with the reasons. Nothing is written."""
+    target = _DryRun(os.fsencode(root))
+    for change, before in _removals(changes):
+        with target.attempt(change) as path:
+            target.remove(path, before, change.after)
+    for change in changes:
+        if change.after:
+            with target.attempt(change) as path:
+                target.put(path, change.before, change.after)
+    return target.left
+
+
+def _removals(changes: Sequence[Change]) -> Iterator[tuple[Change, Entry]]:
+    """The changes that first take an entry away, each with that entry, innermost first."""
+    for change in reversed(changes):
+        before, after = change.before, change.after
+        if before and (after is None or is_leaf(before) != is_leaf(after)):
+            yield change, before
+
+
+class _Attempts:
+    """Collects the paths in a folder that cannot be changed."""
+
+    def __init__(self, root: bytes) -> None:
         self._root = root
-        self._modes: dict[bytes, int] = {}
-        """The real folders that have been entered, each with the mode that it is to end with."""
         self.left: dict[str, str] = {}
 
     @contextmanager
@@ -133,6 +170,77 @@ class _Target:
             if error.errno in _NO_ROOM or error.errno in (errno.EIO, errno.EROFS):
                 raise _unwritable(shown(change.path), error) from error
             self.left[change.path] = f"cannot be written: {error.strerror}"
+
+
+class _DryRun(_Attempts):
+    """Fails where `_Target` would, and writes nothing."""
+
+    def __init__(self, root: bytes) -> None:
+        super().__init__(root)
+        self._removed: set[bytes] = set()
+        self._folders = {root}
+
+    def remove(self, path: bytes, before: Entry, after: Entry | None) -> None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if not self._is_folder(os.path.dirname(path)):
+                return
+            if stat.S_ISDIR(os.lstat(path).st_mode):
+                inside = {b"%s/%s" % (path, name) for name in os.listdir(path) if name != DRAFT}
+                if before.kind != "dir" or not inside <= self._removed:
+                    return
+            elif not _holds(found := _on_disk(path), before):
+                if not _holds(found, after):
+                    raise _Occupied
+                return
+            _check_writable(os.path.dirname(path))
+            self._removed.add(path)
+
+    def put(self, path: bytes, before: Entry | None, after: Entry) -> None:
+        if self._is_folder(path) if after.kind == "dir" else self._is_in_place(path, before, after):
+            return
+        _check_writable(next(outer for outer in outward(path) if outer in self._folders))
+
+    def _is_in_place(self, path: bytes, before: Entry | None, after: Entry) -> bool:
+        is_there = self._is_folder(os.path.dirname(path)) and path not in self._removed
+        found = _on_disk(path) if is_there else None
+        if found and not (_holds(found, before) or _holds(found, after)):
+            raise _Occupied
+        return _holds(found, after)
+
+    def _is_folder(self, path: bytes) -> bool:
+        """False if nothing will be there. Raises if a file or a link is on the way."""
+        if path in self._removed:
+            return False
+        if path not in self._folders:
+            if not (self._is_folder(os.path.dirname(path)) and os.path.lexists(path)):
+                return False
+            _folder_mode(path)
+            self._folders.add(path)
+        return True
+
+
+class _Target(_Attempts):
+    """The folder that changes are applied to."""
+
+    def __init__(self, trees: Trees, root: bytes, sync: bool) -> None:
+        super().__init__(root)
+        self._trees = trees
+        self._sync = sync
+        self._modes: dict[bytes, int] = {}
+        """The real folders that have been entered, each with the mode that it is to end with."""
+
+    def create_all(self, changes: Sequence[Change]) -> list[Change]:
+        """Create the new files in bulk. Returns the changes that are still to be made."""
+        leaves, new = [], {}
+        for change in changes:
+            if change.after and is_leaf(change.after) and not is_leaf(change.before):
+                path = b"%s/%s" % (self._root, os.fsencode(change.path))
+                with suppress(OSError):  # `put` meets it again, and reports it
+                    self._enter(path.rpartition(b"/")[0], create=True)
+                    leaves.append((path, change.after))
+                    new[change.path] = path
+        failed = _write_new(self._trees, leaves)
+        return [c for c in changes if c.path not in new or new[c.path] in failed]
 
     def remove(self, path: bytes, before: Entry, after: Entry | None) -> None:
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -162,7 +270,7 @@ class _Target:
             raise _Occupied
         draft = b"%s/%s" % (folder, DRAFT)
         try:
-            _write_leaf(self._trees, after, draft, sync=True)
+            _write_leaf(self._trees, after, draft, sync=self._sync)
             if _on_disk(path) != found:  # the sync took long enough for someone to save it
                 raise _Occupied
             os.replace(draft, path)
@@ -177,25 +285,37 @@ class _Target:
             self._enter(os.path.dirname(folder), create=create)
             if create and not os.path.lexists(folder):
                 os.mkdir(folder)
-        status = os.lstat(folder)
-        if not stat.S_ISDIR(status.st_mode):
-            raise NotADirectoryError(errno.ENOTDIR, "a file or a link is where its folder was")
-        mode = stat.S_IMODE(status.st_mode)
+        mode = _folder_mode(folder)
         if mode & stat.S_IRWXU != stat.S_IRWXU:
             os.chmod(folder, mode | stat.S_IRWXU)
         self._modes[folder] = mode
         _discard(b"%s/%s" % (folder, DRAFT))
 
-    def settle(self) -> None:
+    def finish(self) -> None:
+        """Give the folders their modes, and sync them."""
         for folder, mode in reversed(self._modes.items()):
             with suppress(OSError):  # another user's folder keeps its mode
                 descriptor = os.open(folder, os.O_RDONLY)
                 try:
                     if stat.S_IMODE(os.fstat(descriptor).st_mode) != mode:
                         os.fchmod(descriptor, mode)
-                    os.fsync(descriptor)
+                    if self._sync:
+                        os.fsync(descriptor)
                 finally:
                     os.close(descriptor)
+
+
+def _folder_mode(folder: bytes) -> int:
+    status = os.lstat(folder)
+    if not stat.S_ISDIR(status.st_mode):
+        raise NotADirectoryError(errno.ENOTDIR, "a file or a link is where its folder was")
+    return stat.S_IMODE(status.st_mode)
+
+
+def _check_writable(folder: bytes) -> None:
+    """Raise if a folder is closed to us, and not ours to open."""
+    if os.lstat(folder).st_uid != os.geteuid() and not os.access(folder, os.W_OK | os.X_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
 
 def _on_disk(path: bytes) -> Entry | None:

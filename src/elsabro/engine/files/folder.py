@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from elsabro.engine.runtime import Runtime
     from elsabro.workspace.scan import Scan, Scanner
     from elsabro.workspace.trees import Change
-    from elsabro.workspace.walk import Terms
+    from elsabro.workspace.walk import ScanOptions
 
 _WITHHELD = "withheld"
 
@@ -112,7 +112,8 @@ class Folder:
             places = (store, store.resolve())
             never += tuple(os.path.relpath(place, self._runtime.root) for place in places)
         stamps = self._home and self._home / "stamps"
-        return Scanner(self.storage.trees.objects, self.path, never, stamps, self._origin)
+        objects, isolated = self.storage.trees.objects, self._origin is not None
+        return Scanner(objects, self.path, stamps, hidden=never, isolated=isolated)
 
     def head(self) -> str | None:
         """The commit that git has checked out here."""
@@ -141,15 +142,15 @@ class Folder:
         # A worker glances after every step, and a query there is a round trip.
         fresh = self._home is not None
         terms = self.storage.terms(settings, fresh=fresh)
-        scan = None if rewrite else self._scanner.glance(terms)
+        scan = None if rewrite else self._scanner.glance(replace(terms, covered=self._origin))
         return scan or await self._scan(terms if fresh else self.storage.terms(settings), rewrite)
 
-    async def _scan(self, terms: "Terms", rewrite: bool) -> "Scan":
+    async def _scan(self, terms: "ScanOptions", rewrite: bool) -> "Scan":
         abandoned, storage, scanner = threading.Event(), self.storage, self._scanner
         stamps = self._runtime.store.read(
             lambda db: shared.every(db, _WITHHELD, tuple[int, int, int, int])
         )
-        terms = replace(terms, withheld=frozenset(stamps.values()))
+        terms = replace(terms, withheld=frozenset(stamps.values()), covered=self._origin)
 
         def progress(files: int, size: int) -> None:
             if abandoned.is_set():

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from elsabro.engine.runtime import Runtime
     from elsabro.workspace.objects import Reader
     from elsabro.workspace.trees import Trees
-    from elsabro.workspace.walk import Terms
+    from elsabro.workspace.walk import ScanOptions
 
 T = TypeVar("T")
 
@@ -71,9 +71,9 @@ class Storage:
             raise
         return done.result()
 
-    def terms(self, settings: Settings, *, fresh: bool = True) -> "Terms":
+    def terms(self, settings: Settings, *, fresh: bool = True) -> "ScanOptions":
         """Unless `fresh`, with the secrets that were last read. That will not do for storing."""
-        from elsabro.workspace.walk import Terms
+        from elsabro.workspace.walk import ScanOptions
 
         sealed = self._runtime.store.read(interrupts.sealed_secrets) if fresh else self._secrets[0]
         if sealed != self._secrets[0]:
@@ -82,7 +82,7 @@ class Storage:
             self._secrets = sealed, frozenset(value.encode() for value in vault.values if value)
         own, compress = settings.workspace, settings.checkpointing.storage.compression
         name = " ".join(sorted(sealed))
-        return Terms(own.ignore, own.max_file_bytes, compress, self._secrets[1], name)
+        return ScanOptions(own.ignore, own.max_file_bytes, compress, self._secrets[1], name)
 
     def track(self, run: LiveRun) -> Track:
         if run not in self._tracks:

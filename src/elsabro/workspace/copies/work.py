@@ -9,7 +9,7 @@ from pathlib import Path
 
 from elsabro.model.ids import TreeId
 from elsabro.workspace.ignore import ignores
-from elsabro.workspace.plan import Blind
+from elsabro.workspace.plan import SnapshotExclusions
 from elsabro.workspace.repository import repository_around, rules_above
 from elsabro.workspace.trees import Change, Entry, Trees
 from elsabro.workspace.walk import DRAFT
@@ -27,7 +27,7 @@ def work_of(
     edits: dict[str, Entry | None] = {
         link: entry for link in links if (entry := trees.entry(base, link))
     }
-    changes, blind = trees.diff(base, seen), Blind(trees.snapshot(seen))
+    changes, blind = trees.diff(base, seen), SnapshotExclusions(trees.snapshot(seen))
     # A file that the branch has made too large was not deleted. Nor was an empty folder that now
     # has ignored files in it.
     for change in changes:
@@ -53,7 +53,7 @@ def work_of(
 
 def catching_up(trees: Trees, rebuilt: TreeId, latest: TreeId) -> list[Change]:
     """What turns a copy that was built anew into the one that its last step left."""
-    blind = Blind(trees.snapshot(latest))
+    blind = SnapshotExclusions(trees.snapshot(latest))
     return [c for c in trees.diff(rebuilt, latest) if not blind.excludes(os.fsencode(c.path))]
 
 
