@@ -9,14 +9,15 @@ from elsabro.workspace.trees import Content, is_leaf
 PATHS = ["a", "a/a", "a/b", "a/a/a", "b", "b/a", "c"]
 
 
-async def test_whatever_the_trees_each_sides_edits_stand_unless_they_clash(project):
+async def test_whatever_the_trees_each_sides_edits_stand_unless_they_conflict(project):
     folder, dice = project.runtime.folder, random.Random(0)
     trees, empty = folder.storage.trees, (await folder.scan(project.settings)).tree
 
     def edited(tree, times):
         for _ in range(times):
-            edit = dice.choice([None, Content(b"%d\n" % dice.randrange(3))])
-            tree = trees.edit(tree, {dice.choice(PATHS): edit})
+            path = dice.choice(PATHS)
+            text = f"{path} {dice.randrange(3)}\n"  # unlike any other path's, so never a rename
+            tree = trees.edit(tree, {path: dice.choice([None, Content(text.encode())])})
         return tree
 
     def leaves(tree):
@@ -27,12 +28,12 @@ async def test_whatever_the_trees_each_sides_edits_stand_unless_they_clash(proje
         base = edited(empty, 4)
         sides = {"ours": edited(base, 2), "theirs": edited(base, 2)}
         for favour in sides:
-            merged, clashes = merge_trees(trees, base, *sides.values(), favour)
-            clean += not clashes
+            merged, conflicts = merge_trees(trees, base, *sides.values(), favour)
+            clean += not conflicts
             was, now = leaves(base), leaves(merged)
             for path in PATHS:
                 versions = {side: leaves(tree).get(path) for side, tree in sides.items()}
-                disputed = any(f"{path}/".startswith(f"{c.path}/") for c in clashes)
+                disputed = any(f"{path}/".startswith(f"{c.path}/") for c in conflicts)
                 changed = [entry for entry in versions.values() if entry != was.get(path)]
                 expected = versions[favour] if disputed else [*changed, was.get(path)][0]
                 assert now.get(path) == expected, path
@@ -45,7 +46,7 @@ async def test_a_tree_is_merged_into_a_folder_without_a_run(project, workspace):
     base = (await folder.scan(settings)).tree
     theirs = folder.storage.trees.edit(base, {"a": Content(b"theirs\n"), "b": Content(b"new\n")})
     workspace.write("a", "ours\n")
-    (clash,) = (await merge_into(folder, settings, base, theirs)).clashes
-    assert (clash.path, (workspace / "b").exists()) == ("a", False)
+    (conflict,) = (await merge_into(folder, settings, base, theirs)).clashes
+    assert (conflict.path, (workspace / "b").exists()) == ("a", False)
     await merge_into(folder, settings, base, theirs, favour="theirs")
     assert [(workspace / name).read_text() for name in "ab"] == ["theirs\n", "new\n"]

@@ -11,8 +11,8 @@ from elsabro.model.errors import BadInput, Conflict
 from elsabro.model.ids import CheckpointId, RunId, TreeId
 from elsabro.model.state import RunState
 from elsabro.store import checkpoints, shared
+from elsabro.workspace.merge import Side
 from elsabro.workspace.merge.report import describe
-from elsabro.workspace.merge.text import Side
 from elsabro.workspace.plan import SnapshotExclusions
 from elsabro.workspace.trees import Trees, file_delta, shown
 

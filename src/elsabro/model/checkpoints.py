@@ -117,7 +117,7 @@ class Difference(_View, frozen=True):
 class Patch(_View, frozen=True):
     path: str
     text: str
-    """A unified diff. For a file that is binary or very large, a line that says so."""
+    """A unified diff. For a binary file or a very large change, a line that says so."""
 
 
 class HeadMove(_View, frozen=True):

@@ -2,6 +2,6 @@
 
 Keeping    `objects` stores bytes by their digest, and `trees` makes folders of them
 Taking     `scan` makes a snapshot by a `walk`, with `stamps`, `ignore` and `repository`
-Comparing  `patches` shows what differs, and `merge` joins two lines of work
+Comparing  `patches` shows what `compare` finds, and `merge` joins two lines of work
 Writing    `plan` says what a restore may change, `write` changes it, and `copies` are branches'
 """

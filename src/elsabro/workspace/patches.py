@@ -1,70 +1,91 @@
-"""Unified diffs between two trees. Git compares the lines: difflib takes minutes on a long file."""
+"""The difference between two trees: as one patch to apply, or file by file to read."""
 
-import os
 import re
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Literal
 
 from elsabro.model.checkpoints import Patch
 from elsabro.model.ids import TreeId
-from elsabro.workspace.git.command import has_git, run_git
-from elsabro.workspace.merge import is_binary
-from elsabro.workspace.trees import CHUNK, Entry, Trees, is_leaf, shown
+from elsabro.model.workspaces import Diff, FileChange
+from elsabro.workspace.compare import FileDiff, compare, file_diffs
+from elsabro.workspace.git.command import has_git
+from elsabro.workspace.trees import Change, Entry, Trees, is_leaf, shown
 
-_MAX_BYTES = CHUNK
-_DIFF = ("-c", f"core.attributesFile={os.devnull}", "diff", "--no-index", "--no-prefix", "--text")
+_MAX_SHOWN_BYTES = 2**21
+
+
+def diff(trees: Trees, before: TreeId, after: TreeId) -> Diff:
+    """A patch that `git apply` takes on the files of `before`, and the files that differ."""
+    files = compare(trees, trees.diff(before, after))
+    return Diff([_summary(file) for file in files], b"".join(file.patch for file in files))
 
 
 def patches(
     trees: Trees, before: TreeId, after: TreeId, paths: Sequence[str] | None = None
 ) -> list[Patch]:
-    heads: list[tuple[str, str]] = []
-    with tempfile.TemporaryDirectory(prefix="elsabro-diff-") as name:
-        sides = [Path(name, side) for side in "ab"]
-        for side in sides:
-            side.mkdir()
-        for change in trees.diff(before, after):
-            path = shown(change.path)
-            if change.is_file and (paths is None or path in paths):
-                old, new = (e if is_leaf(e) else None for e in (change.before, change.after))
-                remark = _lay_out(trees, (old, new), [side / str(len(heads)) for side in sides])
-                heads.append((path, _head(path, old, new) + remark))
-        if heads and not has_git():
-            return [Patch(path, f"{head}Comparing lines takes git\n") for path, head in heads]
-        hunks = _hunks(Path(name)) if heads else {}
-    return [Patch(path, head + hunks.get(number, "")) for number, (path, head) in enumerate(heads)]
+    """A unified diff of each file, or of those in `paths`. A renamed file has both its names."""
+    changes = trees.diff(before, after)
+    if paths is not None:
+        changes = _with_possible_renames(changes, set(paths))
+    with_git = has_git()
+    return [
+        Patch(shown(file.path), _header(file) + (_body(file) if with_git else "Diffs need git\n"))
+        for file in (compare(trees, changes) if with_git else file_diffs(changes))
+        if paths is None or shown(file.path) in paths or shown(file.renamed_from or "") in paths
+    ]
 
 
-def _head(path: str, old: Entry | None, new: Entry | None) -> str:
-    head = f"--- {f'a/{path}' if old else '/dev/null'}\n+++ {f'b/{path}' if new else '/dev/null'}\n"
-    if old and new and _what(old) != _what(new):
-        head += f"Was {_what(old)}, is {_what(new)}\n"
-    return head
+def _with_possible_renames(changes: list[Change], paths: set[str]) -> list[Change]:
+    """The changes at `paths`, and those that may be the other half of a rename."""
+    chosen = [change for change in changes if shown(change.path) in paths]
+    opposite = {(is_leaf(c.after), is_leaf(c.before)) for c in chosen} - {(True, True)}
+    return [
+        change
+        for change in changes
+        if shown(change.path) in paths
+        or (is_leaf(change.before), is_leaf(change.after)) in opposite
+    ]
 
 
-def _what(entry: Entry) -> str:
+def _summary(file: FileDiff) -> FileChange:
+    hunks = _hunks(file)
+    old_path = file.renamed_from and shown(file.renamed_from)
+    added, removed = hunks.count(b"\n+"), hunks.count(b"\n-")
+    return FileChange(shown(file.path), _status(file), added, removed, old_path)
+
+
+def _status(file: FileDiff) -> Literal["added", "modified", "deleted", "renamed"]:
+    if file.renamed_from:
+        return "renamed"
+    if file.before and file.after:
+        return "modified"
+    return "added" if file.after else "deleted"
+
+
+def _hunks(file: FileDiff) -> bytes:
+    """The file's patch without git's headers. It is empty for a binary file."""
+    sections = re.split(rb"(?m)^diff --git ", file.patch)
+    return b"".join(s[start + 1 :] for s in sections if (start := s.find(b"\n@@ ")) >= 0)
+
+
+def _header(file: FileDiff) -> str:
+    old = f"a/{shown(file.renamed_from or file.path)}" if file.before else "/dev/null"
+    new = f"b/{shown(file.path)}" if file.after else "/dev/null"
+    header = f"--- {old}\n+++ {new}\n"
+    if file.before and file.after and _kind(file.before) != _kind(file.after):
+        header += f"Was {_kind(file.before)}, is {_kind(file.after)}\n"
+    return header
+
+
+def _kind(entry: Entry) -> str:
     return "a link" if entry.kind == "link" else f"a file of mode {entry.mode:o}"
 
 
-def _lay_out(trees: Trees, entries: tuple[Entry | None, Entry | None], files: list[Path]) -> str:
-    """Write two texts for git to compare, or return why their lines are not shown."""
-    old, new = entries
-    if old and new and old.id == new.id:
-        return ""
-    sizes = [entry.size if entry else 0 for entry in entries]
-    if max(sizes) > _MAX_BYTES:
-        return "Large files differ ({:,} and {:,} bytes)\n".format(*sizes)
-    texts = [trees.read(entry) if entry else b"" for entry in entries]
-    if any(map(is_binary, texts)):
+def _body(file: FileDiff) -> str:
+    hunks = _hunks(file)
+    sizes = [entry.size if entry else 0 for entry in (file.before, file.after)]
+    if b"\nGIT binary patch\n" in file.patch or b"\0" in hunks:
         return "Binary files differ ({:,} and {:,} bytes)\n".format(*sizes)
-    for file, text in zip(files, texts, strict=True):
-        file.write_bytes(text)
-    return ""
-
-
-def _hunks(folder: Path) -> dict[int, str]:
-    """By the number that is the name of both files."""
-    output = run_git(folder, *_DIFF, "a", "b", highest_exit=1).decode(errors="backslashreplace")
-    _, *parts = re.split(r"(?m)^diff --git a/(\d+) .*\n(?:[^@].*\n)*", output)
-    return dict(zip(map(int, parts[::2]), parts[1::2], strict=True))
+    if len(hunks) > _MAX_SHOWN_BYTES:
+        return "Large files differ ({:,} and {:,} bytes)\n".format(*sizes)
+    return hunks.decode(errors="backslashreplace")

@@ -16,9 +16,9 @@ from elsabro.model.interrupts import Answer, Display, Option, Question
 from elsabro.model.text import outline_text
 from elsabro.model.time import Duration
 from elsabro.model.values import Json
-from elsabro.workspace.merge import Clash, merge_trees
+from elsabro.workspace.merge import MergeConflict, Side, merge_trees
 from elsabro.workspace.merge.report import describe
-from elsabro.workspace.merge.text import Side, has_markers
+from elsabro.workspace.merge.text import has_markers
 from elsabro.workspace.trees import Trees, is_leaf, shown
 
 _DEFAULT_AGENT = "elsabro-executor"
@@ -69,7 +69,7 @@ async def settle(branch: Branch, dispute: Dispute) -> tuple[Answer, TreeId]:
 
 async def _merged(
     run: LiveRun, base: TreeId, ours: TreeId, theirs: TreeId, favour: Side
-) -> tuple[TreeId, list[Clash]]:
+) -> tuple[TreeId, list[MergeConflict]]:
     storage, compress = run.folder.storage, run.settings.checkpointing.storage.compression
     merge = partial(merge_trees, storage.trees, base, ours, theirs, favour, compress=compress)
     with run.busy():
@@ -79,7 +79,11 @@ async def _merged(
 
 
 def _question(
-    branch: Branch, dispute: Dispute, clashes: list[Clash], places: Json, errors: list[str] | None
+    branch: Branch,
+    dispute: Dispute,
+    clashes: list[MergeConflict],
+    places: Json,
+    errors: list[str] | None,
 ) -> Question:
     name, nested = branch.copy.name, branch.parent.path != branch.scope.run.folder.path
     home = f"the copy in {branch.parent.path}" if nested else "the workspace"
@@ -117,7 +121,9 @@ def _resolver(branch: Branch) -> str:
     return _DEFAULT_AGENT
 
 
-async def _resolve(branch: Branch, start: TreeId, clashes: list[Clash], places: Json) -> TreeId:
+async def _resolve(
+    branch: Branch, start: TreeId, clashes: list[MergeConflict], places: Json
+) -> TreeId:
     """The agent works in a copy of its own, so that one that fails has changed nothing."""
     from elsabro.engine.calls import Call, call_agent
 
@@ -147,7 +153,7 @@ async def _resolve(branch: Branch, start: TreeId, clashes: list[Clash], places: 
             raise
 
 
-def _refuse_markers(trees: Trees, clashes: list[Clash], work: TreeId) -> None:
+def _refuse_markers(trees: Trees, clashes: list[MergeConflict], work: TreeId) -> None:
     for clash in clashes:
         entries = (trees.entry(work, clash.path), clash.ours, clash.theirs)
         now, *before = (e and is_leaf(e) and has_markers(trees.read(e)) for e in entries)

@@ -22,8 +22,7 @@ from elsabro.model.settings import Settings
 from elsabro.model.values import Json, digest
 from elsabro.store.checkpoints import Move
 from elsabro.workspace.copies.work import hand_over
-from elsabro.workspace.merge import Clash, merge_trees
-from elsabro.workspace.merge.text import Side
+from elsabro.workspace.merge import MergeConflict, Side, merge_trees
 from elsabro.workspace.trees import Change, shown
 
 
@@ -31,7 +30,7 @@ from elsabro.workspace.trees import Change, shown
 class Merged:
     ours: TreeId
     """The folder as it was found."""
-    clashes: list[Clash]
+    clashes: list[MergeConflict]
 
 
 async def merge_into(

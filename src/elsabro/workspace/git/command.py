@@ -1,6 +1,7 @@
 """Running the git program."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -12,20 +13,27 @@ def has_git() -> bool:
     return shutil.which("git") is not None
 
 
-def run_git(folder: Path, *words: str, highest_exit: int = 0) -> bytes:
-    """Git's output. It reads no settings, and sees no repository, but those of `folder`."""
+def run_git(
+    folder: Path, *words: str, highest_exit: int = 0, stdin: bytes = b"", as_user: bool = False
+) -> bytes:
+    """Git's output. It reads no settings, and sees no repository, but those of `folder`.
+
+    With `as_user` it reads the user's settings too, and finds a repository around `folder`.
+    """
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     env |= {
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_CONFIG_GLOBAL": os.devnull,
         "GIT_CEILING_DIRECTORIES": str(folder.resolve().parent),
     }
+    if as_user:
+        env = {k: v for k, v in os.environ.items() if not re.match("GIT_(?!CONFIG_)", k)}
     identity = ("-c", "user.name=elsabro", "-c", "user.email=elsabro@localhost")
     done = subprocess.run(
         ["git", *identity, *words],
         cwd=folder,
         env=env,
-        stdin=subprocess.DEVNULL,
+        input=stdin,
         capture_output=True,
         start_new_session=True,  # Ctrl-C is for the run to act on, and no failure of git
     )

@@ -1,24 +1,31 @@
-"""Two trees that grew from one, merged. It reads and writes the store, and no folder."""
+"""Two trees that grew from one, merged. It reads and writes the store, and changes no folder.
+
+`renames` first gives each file one path in all three trees. Then they are merged path by path, and
+a file that both sides changed goes to the driver that `drivers` finds, which is mostly `text`.
+"""
 
 import os
-from dataclasses import dataclass, field
+import re
+from pathlib import Path
 
 from msgspec import structs
 
 from elsabro.model.ids import TreeId
 from elsabro.workspace.git.command import has_git
-from elsabro.workspace.merge.text import Hunk, Side, merge_text
+from elsabro.workspace.merge.conflict import MergeConflict, Side
+from elsabro.workspace.merge.drivers import CustomDriver, Drivers
+from elsabro.workspace.merge.renames import follow_renames
+from elsabro.workspace.merge.text import Strategy, is_binary, merge_text
 from elsabro.workspace.trees import Content, Entry, Trees, is_leaf
 
+__all__ = ["MergeConflict", "Side", "merge_trees"]
 
-@dataclass(frozen=True, slots=True)
-class Clash:
-    path: str
-    why: str
-    ours: Entry | None
-    theirs: Entry | None
-    hunks: list[Hunk] = field(default_factory=list)
-    """Empty when the path clashes as a whole."""
+_CHANGELOG = re.compile(
+    r"(changelog|changes|news|history)"
+    r"([^.]*|.*\.(md|mdx|markdown|rst|txt|text|adoc|asciidoc|org|rdoc|pod|log|old|debian|x|\d.*))",
+    re.IGNORECASE,
+)
+"""The names of changelogs: with no extension, or one of prose, or a version at the end."""
 
 
 def merge_trees(
@@ -29,21 +36,28 @@ def merge_trees(
     favour: Side = "ours",
     *,
     compress: bool = True,
-) -> tuple[TreeId, list[Clash]]:
-    """`ours` with all that `theirs` changed, and the clashes, in each of which `favour` won."""
-    merge = _Merge(trees, favour)
+    repository: Path | None = None,
+) -> tuple[TreeId, list[MergeConflict]]:
+    """`ours` with all that `theirs` changed, and the conflicts, in each of which `favour` won.
+
+    `repository` is the user's checkout, whose git settings and attributes choose merge drivers
+    along with the `.gitattributes` of `ours`. Merging `theirs` into the result adds nothing more.
+    """
+    merge = _Merge(trees, favour, Drivers(trees, ours, repository))
+    base, ours, theirs, conflicts = follow_renames(trees, base, ours, theirs, favour, compress)
     merge.folder("", *(trees.snapshot(tree).root for tree in (base, ours, theirs)))
     merged = trees.edit(ours, merge.edits, compress=compress) if merge.edits else ours
-    return merged, merge.clashes
+    return merged, conflicts + merge.conflicts
 
 
 class _Merge:
-    def __init__(self, trees: Trees, favour: Side) -> None:
+    def __init__(self, trees: Trees, favour: Side, drivers: Drivers) -> None:
         self._trees = trees
         self._favour = favour
+        self._drivers = drivers
         self.edits: dict[str, Entry | Content | None] = {}
         """What turns `ours` into the result."""
-        self.clashes: list[Clash] = []
+        self.conflicts: list[MergeConflict] = []
 
     def folder(self, prefix: str, *sides: Entry | None) -> None:
         base, ours, theirs = map(self._trees.listing, sides)
@@ -64,9 +78,11 @@ class _Merge:
         elif ours and theirs:
             links = ours.kind == theirs.kind
             why = "two targets for one link" if links else "two kinds of thing at one path"
-            self._whole(Clash(path, why, ours, theirs))
+            self._whole(MergeConflict(path, why, ours, theirs))
         elif is_leaf(base):
-            self._whole(Clash(path, "deleted on one side and changed on the other", ours, theirs))
+            self._whole(
+                MergeConflict(path, "deleted on one side and changed on the other", ours, theirs)
+            )
         elif theirs:  # both removed a folder, and one put a file in its place
             self.edits[path] = theirs
 
@@ -96,34 +112,46 @@ class _Merge:
         if base and ours.mode == base.mode:
             return theirs.mode
         why = f"two modes: ours is {ours.mode:o}, theirs is {theirs.mode:o}"
-        self.clashes.append(Clash(path, why, ours, theirs))
+        self.conflicts.append(MergeConflict(path, why, ours, theirs))
         return self._favoured(ours, theirs).mode
 
     def _contents(
         self, path: str, base: Entry | None, ours: Entry, theirs: Entry, mode: int
     ) -> Entry | Content:
         old, our, their = (self._trees.read(e) if e else b"" for e in (base, ours, theirs))
-        if any(map(is_binary, (old, our, their))):
+        driver = self._drivers.of(path) if has_git() else None
+        binary = any(map(is_binary, (old, our, their)))
+        if isinstance(driver, CustomDriver):
+            # A command need not be safe to repeat, so it is not given what is merged already.
+            if not binary and merge_text(old, our, their, "both")[0] == our:
+                return structs.replace(ours, mode=mode)
+            if (merged := driver.merge(old, our, their)) is not None:
+                return Content(merged, mode)
+            why = f"both changed it, and the merge driver {driver.name} did not merge it"
+        elif binary or driver == "binary":
             why = "a binary file that both changed"
-        elif not has_git():
+        elif driver is None:
             why = "both changed it, and merging its lines takes git, which is not installed"
         else:
-            text, hunks = merge_text(old, our, their, self._favour)
+            strategy: Strategy = driver
+            if driver == "text" and _is_changelog(path, our):
+                strategy = "changelog"
+            text, hunks = merge_text(old, our, their, self._favour, strategy)
             if hunks:
                 why = "both changed these lines" if base else "both added it"
-                self.clashes.append(Clash(path, why, ours, theirs, hunks))
+                self.conflicts.append(MergeConflict(path, why, ours, theirs, hunks))
             return Content(text, mode)
-        self.clashes.append(Clash(path, why, ours, theirs))
+        self.conflicts.append(MergeConflict(path, why, ours, theirs))
         return structs.replace(self._favoured(ours, theirs), mode=mode)
 
-    def _whole(self, clash: Clash) -> None:
-        self.clashes.append(clash)
+    def _whole(self, conflict: MergeConflict) -> None:
+        self.conflicts.append(conflict)
         if self._favour == "theirs":
-            self.edits[clash.path] = clash.theirs
+            self.edits[conflict.path] = conflict.theirs
 
     def _favoured(self, ours: Entry, theirs: Entry) -> Entry:
-        return ours if self._favour == "ours" else theirs
+        return theirs if self._favour == "theirs" else ours
 
 
-def is_binary(data: bytes) -> bool:
-    return b"\0" in data
+def _is_changelog(path: str, text: bytes) -> bool:
+    return bool(_CHANGELOG.fullmatch(path.rpartition("/")[2])) and not text.startswith(b"#!")

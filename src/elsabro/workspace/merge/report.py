@@ -1,30 +1,31 @@
-"""Clashes as a person, or an agent, reads them."""
+"""Merge conflicts as a person, or an agent, reads them."""
 
 from collections.abc import Iterator, Sequence
 
-from elsabro.workspace.merge import Clash, is_binary
+from elsabro.workspace.merge.conflict import MergeConflict
+from elsabro.workspace.merge.text import is_binary
 from elsabro.workspace.trees import Entry, Trees, shown
 
-_MOST_CHARACTERS = 20_000
-_MOST_PLACES = 200
+_MAX_CHARACTERS = 20_000
+_MAX_PLACES = 200
 
 
-def describe(trees: Trees, clashes: Sequence[Clash]) -> list[dict[str, str | int]]:
-    """Each place that clashes, with both sides as text. What is very long is cut, and says so."""
-    places = [place for clash in clashes for place in _places(trees, clash)]
-    if len(places) > _MOST_PLACES:
-        places[_MOST_PLACES:] = [{"more": f"{len(places) - _MOST_PLACES} places are not shown"}]
+def describe(trees: Trees, conflicts: Sequence[MergeConflict]) -> list[dict[str, str | int]]:
+    """Each place in conflict, with both sides as text. What is very long is cut, and says so."""
+    places = [place for conflict in conflicts for place in _places(trees, conflict)]
+    if len(places) > _MAX_PLACES:
+        places[_MAX_PLACES:] = [{"more": f"{len(places) - _MAX_PLACES} places are not shown"}]
     return places
 
 
-def _places(trees: Trees, clash: Clash) -> Iterator[dict[str, str | int]]:
-    file = shown(clash.path)
-    for hunk in clash.hunks:
+def _places(trees: Trees, conflict: MergeConflict) -> Iterator[dict[str, str | int]]:
+    file = shown(conflict.path)
+    for hunk in conflict.hunks:
         base, ours, theirs = map(_text, (hunk.base, hunk.ours, hunk.theirs))
         yield {"file": file, "line": hunk.line, "base": base, "ours": ours, "theirs": theirs}
-    if not clash.hunks:
-        ours, theirs = _whole(trees, clash.ours), _whole(trees, clash.theirs)
-        yield {"file": file, "why": clash.why, "ours": ours, "theirs": theirs}
+    if not conflict.hunks:
+        ours, theirs = _whole(trees, conflict.ours), _whole(trees, conflict.theirs)
+        yield {"file": file, "why": conflict.why, "ours": ours, "theirs": theirs}
 
 
 def _whole(trees: Trees, entry: Entry | None) -> str:
@@ -40,6 +41,6 @@ def _whole(trees: Trees, entry: Entry | None) -> str:
 
 def _text(data: bytes) -> str:
     text = data.decode(errors="backslashreplace").removesuffix("\n").removesuffix("\r")
-    if len(text) > _MOST_CHARACTERS:
-        return f"{text[:_MOST_CHARACTERS]}\n(and more, which is not shown)"
+    if len(text) > _MAX_CHARACTERS:
+        return f"{text[:_MAX_CHARACTERS]}\n(and more, which is not shown)"
     return text if data else "(nothing)"
