@@ -108,7 +108,7 @@ def test_tcsh_is_offered_commands_and_paths(monkeypatch):
 
     assert complete("elsabro fallback ") == ["stats"]
     assert complete("elsabro run f") == ["f.py"]
-    assert complete("elsabro -C .pl") == [".planning/"]
+    assert complete("elsabro -C .pl") == [".planning/", ".planning/."]
 
 
 def test_status_imports_nothing_heavy(workspace):

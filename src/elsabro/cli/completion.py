@@ -19,7 +19,7 @@ class _TcshComplete(ShellComplete):
 
     name = "tcsh"
     source_template = (
-        "complete %(prog_name)s 'p@*@`env %(complete_var)s=tcsh_complete %(prog_name)s`@@'\n"
+        "complete %(prog_name)s 'p@*@`env %(complete_var)s=tcsh_complete %(prog_name)s`@'\n"
     )
 
     def get_completion_args(self) -> tuple[list[str], str]:
@@ -34,7 +34,9 @@ class _TcshComplete(ShellComplete):
         import glob
 
         pattern = f"{glob.escape(item.value)}*{'/' if item.type == 'dir' else ''}"
-        paths = (os.path.join(p, "") if os.path.isdir(p) else p for p in glob.glob(pattern))
+        paths = [os.path.join(p, "") if os.path.isdir(p) else p for p in glob.glob(pattern)]
+        if len(paths) == 1 and paths[0].endswith("/"):
+            paths.append(f"{paths[0]}.")  # after a sole match tcsh would end the word
         return "\n".join(paths)
 
 
