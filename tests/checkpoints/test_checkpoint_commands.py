@@ -158,8 +158,8 @@ async def test_fork_and_delete(shell, workspace, tmp_path):
 
 def test_a_terminal_gets_a_bar_for_a_long_snapshot_and_a_coloured_diff(workspace):
     program = """
-import elsabro.cli as cli, elsabro.cli.snapshot_bar as bar, asyncio, sys, pathlib
-bar._PATIENCE = 0
+import elsabro.cli as cli, elsabro.cli.terminal.progress as bar, asyncio, sys, pathlib
+bar._DELAY_SECONDS = 0
 for words in ("checkpoint save start", "run flow.yaml", "checkpoint diff start"):
     pathlib.Path("a").write_text(words)
     print("Next:", flush=True)

@@ -4,7 +4,7 @@ from io import StringIO
 import pytest
 
 from elsabro import cli
-from elsabro.cli.notices import notice_of
+from elsabro.cli.views.notices import notice_of
 from elsabro.model.events import Note
 from elsabro.testing import FakeClock, InTurn, Script, failure
 from support.calls import Gate, calling, queued, staged, until

@@ -1,12 +1,8 @@
-"""The command line: a face over `elsabro.project`.
+"""The command line, a front end of `elsabro.project`.
 
-The way in  `process`, then `execution` and `parsing`; each of `commands` is handed an `invocation`
-Starting    `run_requests` here or `detached`, a `dry_run`, and the `recovery` prompt
-Watching    `watching` has one of the `viewers` show a `feed`, with `notices`, on the `screen`; it
-            reads the `keyboard`, and does the `asking`
-Views       `report` a run as a `tree` by `drawing` it; `questions`, `log_lines`,
-            `checkpoint_views`, `collab_views` and `snapshot_bar`
-Text        `lines` go to an `output`, with `paging`; `blanking` and `printed` take what steps print
+`process` is the entry point. `execution` has `parsing` pick one of the `commands`, and calls it
+with an `Invocation`. A command calls `Project`, and renders the result with one of the `views` as
+`lines` for an `output`. All that is live or interactive is in `terminal`.
 """
 
 from elsabro.cli.execution import execute

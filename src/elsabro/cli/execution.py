@@ -1,4 +1,4 @@
-"""One command line, from its words to its exit code."""
+"""Running one command line, and turning its errors into messages and exit codes."""
 
 import asyncio
 import io
@@ -33,28 +33,28 @@ async def execute(
         cli.show({info.name: text}, lambda _: [plain])
         return 0
     except ElsabroError as error:
-        _refuse(cli, error)
+        _print_error(cli, error)
         return 2 if isinstance(error, BadInput) else 5 if isinstance(error, Conflict) else 1
     except OSError as error:
-        _refuse(cli, ElsabroError("SYSTEM_ERROR", str(error), "Fix that, and try again."))
+        _print_error(cli, ElsabroError("SYSTEM_ERROR", str(error), "Fix that, and try again."))
         return 1
     except asyncio.CancelledError:
         if cli.json and not cli.shown:
-            _refuse(cli, ElsabroError("INTERRUPTED", "The command was told to stop."))
+            _print_error(cli, ElsabroError("INTERRUPTED", "The command was told to stop."))
         raise
     except Exception as bug:
         if cli.json and not cli.shown:
             hint = "This is a bug in elsabro. Standard error has the traceback."
-            _refuse(cli, ElsabroError("INTERNAL", f"{type(bug).__name__}: {bug}", hint))
+            _print_error(cli, ElsabroError("INTERNAL", f"{type(bug).__name__}: {bug}", hint))
         raise
 
 
 def wants_json(words: Sequence[str]) -> bool:
-    """Known before parsing, because a usage error is JSON too."""
+    """Look for `--json` without parsing, because a usage error is printed as JSON too."""
     return "--json" in takewhile("--".__ne__, words)
 
 
-def _refuse(cli: Invocation, error: ElsabroError) -> None:
+def _print_error(cli: Invocation, error: ElsabroError) -> None:
     hint = error.hint and cli.pasteable(error.hint)
     if cli.json and not cli.shown:
         details = {"details": error.details} if error.details else {}

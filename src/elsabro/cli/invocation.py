@@ -1,4 +1,4 @@
-"""What a command is handed: its project and its streams."""
+"""The context that every command receives."""
 
 import os
 import shlex
@@ -22,11 +22,13 @@ _MAX_INPUT = 64 * 2**20
 
 @dataclass
 class Invocation:
+    """The streams and common options of one command line."""
+
     stdin: TextIO
     out: Output
-    """For the result alone."""
+    """Standard output, for the result alone."""
     err: Output
-    """For progress, questions and refusals."""
+    """Standard error, for progress, questions and errors."""
     program: str
     """What a person types to start this program."""
     json: bool
@@ -35,13 +37,13 @@ class Invocation:
     shown: bool = False
 
     def open(self, **options: Any) -> AbstractAsyncContextManager["Project"]:
-        """`elsabro.open` for this project. A command that only reads passes `create=False`."""
+        """Open the project. A command that only reads passes `create=False`."""
         from elsabro import project
 
         return project.open(self.root or ".", search=self.root is None, **options)
 
     def show(self, value: T, view: Callable[[T], Iterable[Line]]) -> None:
-        """The command's one result: `value` with `--json`, and else the lines of `view(value)`."""
+        """Print the command's one result: `value` with `--json`, else the lines of its `view`."""
         self.shown = True
         if self.json:
             self.out.json(value)
@@ -49,17 +51,17 @@ class Invocation:
             self.out.print(*view(value))
 
     def command(self, *words: object) -> str:
-        """A command line that works when it is pasted where this one was typed."""
+        """Return a command line that works when it is pasted where this one was typed."""
         root = ["-C", self.root] if self.root else []
         return f"{self.program} {shlex.join([*root, *map(str, words)])}".rstrip()
 
     def pasteable(self, text: str) -> str:
-        """The same for the commands that a hint names."""
+        """Rewrite the commands that a hint names, so that they work when pasted too."""
         return text.replace("`elsabro ", f"`{self.command()} ")
 
     @property
     def on_terminal(self) -> bool:
-        """And in its foreground: a background job must neither redraw it nor read its keys."""
+        """True for a terminal's foreground job, which alone may redraw it and read its keys."""
         if not (self.out.terminal and self.err.terminal):
             return False
         try:
@@ -69,16 +71,16 @@ class Invocation:
 
     @property
     def can_ask(self) -> bool:
-        """A person is there, and not an agent that was given a terminal."""
+        """True if a person can answer prompts. An agent that was given a terminal cannot."""
         person = self.stdin.isatty() and not os.environ.get("ELSABRO_RUN_ID")
         return person and self.on_terminal and not self.json
 
     def suggest(self, lead: str, *words: object) -> Line:
-        """A command on a line of its own, so that it is easy to copy."""
+        """Return `lead`, and under it a command on a line of its own, which is easy to copy."""
         return [f"{lead}:\n  ", styled(self.command(*words), "cyan")]
 
     def read(self, path: str) -> str:
-        """The text of a file that an argument names. `-` is standard input."""
+        """Read the text file that an argument names. `-` is standard input."""
         try:
             if path == "-":
                 text = self.stdin.read(_MAX_INPUT + 1).removeprefix("\ufeff")

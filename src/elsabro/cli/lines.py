@@ -1,6 +1,7 @@
-"""Text for people, as data. Only `Output` makes escape codes, so no content can bring its own.
+"""Styled lines, tables and number formats.
 
-It does without rich, which would take as long to import as `status` takes to run.
+Styles are data, and only `Output` makes escape codes of them, so content cannot inject its own.
+This module avoids rich, which would take as long to import as `status` takes to run.
 """
 
 import re
@@ -31,14 +32,14 @@ class Styled(str):
 
 
 def styled(text: object, style: str) -> Styled:
-    """`style` is any of: bold dim red green yellow blue magenta cyan."""
+    """Attach a style to a text. It is any of: bold dim red green yellow blue magenta cyan."""
     made = Styled(text)
     made.style = style
     return made
 
 
 def spans(line: Line) -> list[tuple[str, str]]:
-    """A line's texts, safe to print, each with its style."""
+    """Split a line into its texts, with control characters escaped, and their styles."""
     parts = [line] if isinstance(line, str) else line
     return [(printable(part), getattr(part, "style", "")) for part in parts]
 
@@ -60,13 +61,13 @@ def width_of(text: str) -> int:
 
 
 def brief(text: str, most: int = 100) -> str:
-    """The start of a text, on one line."""
+    """Shorten a text to one line of at most `most` characters."""
     line = " ".join(text[: most * 10].split())
     return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[Line]:
-    """Aligned columns. A cell may be a `Line`, and an empty column is left out."""
+    """Align rows in columns. A cell may be a `Line`, and an empty column is left out."""
     body = [[_cell(value) for value in row] for row in rows]
     used = [any(column) for column in zip(*body, strict=True)]
     heads = [[_cell(styled(heading.upper(), "dim")) for heading in headings]] if headings else []
@@ -107,7 +108,7 @@ def duration(seconds: float) -> str:
 
 
 def ago(when: datetime | float) -> str:
-    """Such as "5m ago", or "in 23h"."""
+    """Format a time relative to the present, such as "5m ago" or "in 23h"."""
     seconds = time.time() - (when.timestamp() if isinstance(when, datetime) else when)
     for size, least, unit in ((86400, 2, "d"), (3600, 1, "h"), (60, 1, "m"), (1, 1, "s")):
         if abs(seconds) >= size * least:
@@ -117,9 +118,9 @@ def ago(when: datetime | float) -> str:
 
 
 def cost(usage: Usage, *, so_far: bool = False) -> str:
-    """Empty when nothing was called. A cost that nobody reported is unknown, and not 0.
+    """Format what calls cost. A cost that nobody reported is shown as unknown, and not as 0.
 
-    With `so_far` calls are under way, and of course their cost is not known yet.
+    With `so_far`, calls are still running, so missing costs are not mentioned.
     """
     unknown = usage.unpriced_calls > 0 and not so_far
     if usage.cost_usd is None:

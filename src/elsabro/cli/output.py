@@ -1,4 +1,4 @@
-"""A stream that people or programs read."""
+"""Writing styled lines and JSON to a stream."""
 
 import os
 from functools import cached_property
@@ -25,22 +25,24 @@ _CODES = {
 
 
 class Output:
+    """An output stream, with colour if it is a terminal."""
+
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
         self.terminal = stream.isatty() and os.environ.get("TERM") != "dumb"
         self.colour = self.terminal and not os.environ.get("NO_COLOR")
         self.gone = False
-        """Its reader has left, as `head` does. That harms no run, so the rest is just dropped."""
+        """True once the reader has closed the stream, as `head` does. Later text is dropped."""
 
     def print(self, *lines: Line) -> None:
         self.write("".join(f"{self.paint(line)}\n" for line in lines))
 
     def json(self, value: Any) -> None:
-        """On one line, or indented for a terminal."""
+        """Print a value as JSON: on one line, or indented on a terminal."""
         self.write(f"{json_text(value, indent=2 if self.terminal else -1)}\n")
 
     def fit(self, line: Line) -> Line:
-        """For a row that would spoil its table by wrapping: cut to a terminal's width."""
+        """Truncate a line to the terminal's width, so that a table's row does not wrap."""
         try:
             room = os.get_terminal_size(self.stream.fileno()).columns
         except OSError:  # no terminal, or one that has hung up
@@ -66,7 +68,7 @@ class Output:
         )
 
     def write(self, text: str) -> None:
-        """As it is: only for text that is known to be safe."""
+        """Write text without escaping it. It must be known to be safe."""
         if self.gone:
             return
         try:
@@ -80,11 +82,11 @@ class Output:
                 raise
 
     def flush(self) -> None:
-        """Rich writes through this object, so that a closed stream cannot fail a run there."""
+        """Do nothing, since `write` flushes. Rich needs this method of a file."""
 
     @cached_property
     def console(self) -> "Console":
-        """For panels and live displays. Give it no text that has not been through `printable`."""
+        """A rich console on this stream. Give it only text that has been through `printable`."""
         from rich.console import Console
 
         return Console(
@@ -98,7 +100,7 @@ class Output:
 
 
 def json_text(value: Any, indent: int = -1) -> str:
-    """ASCII alone, so that it can neither steer a terminal nor suffer from an encoding."""
+    """Encode a value as ASCII-only JSON, which is safe on any terminal and in any encoding."""
     try:
         data = msgspec.json.encode(value, enc_hook=encode_hook)
         if data.isascii() and b"\x7f" not in data:

@@ -1,4 +1,4 @@
-"""The command line as a whole process: its streams, its signals and its end."""
+"""The entry point of the `elsabro` process: its streams, signal handlers and exit."""
 
 import asyncio
 import gc
@@ -14,14 +14,14 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, NoReturn, TextIO
 
-from elsabro.cli.blanking import blank_streams
 from elsabro.cli.execution import execute, wants_json
 from elsabro.cli.parsing import COMPLETION_VARIABLE
+from elsabro.cli.redaction import redact_streams
 from elsabro.garbage import collected_less_often
 
-_IMPATIENCE = 1
+_FORCE_QUIT_AFTER_SECONDS = 1
 """Seconds after which a second signal ends the process at once. Some senders signal twice."""
-_LAST_GRACE = 2
+_EXIT_TIMEOUT_SECONDS = 2
 
 
 def main() -> NoReturn:
@@ -33,12 +33,12 @@ def main() -> NoReturn:
     words = sys.argv[1:]
     stdout = _prepare_streams(reserve=wants_json(words))
     work = execute(words, stdout, sys.stderr, sys.stdin, program=_program())
-    blank_streams()
+    redact_streams()
     run_and_exit(work)
 
 
 def run_and_exit(work: Coroutine[Any, Any, int]) -> NoReturn:
-    """Ctrl-C, SIGTERM and SIGHUP cancel `work`, and the exit code is then the shell's for them."""
+    """Run `work`, and exit with its result, or with 128 plus the signal that cancelled it."""
     # Not asyncio.run, which at its end waits for every thread and task that a user's step left.
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
@@ -53,7 +53,7 @@ def run_and_exit(work: Coroutine[Any, Any, int]) -> NoReturn:
 
 
 def _prepare_streams(*, reserve: bool) -> TextIO:
-    """With `reserve`, whatever else writes to standard output reaches standard error instead."""
+    """Return the stream for results. With `reserve`, all other output goes to standard error."""
     if sys.stdout is None or sys.stderr is None:  # closed by the caller, as in `>&-`
         nowhere = open(os.devnull, "w")  # noqa: SIM115
         sys.stdout, sys.stderr = sys.stdout or nowhere, sys.stderr or nowhere
@@ -67,7 +67,7 @@ def _prepare_streams(*, reserve: bool) -> TextIO:
 
 
 def _program() -> str:
-    """Its name if a shell would find it by that, and else its path."""
+    """Return what starts this program in a shell: its name if that is on PATH, else its path."""
     if shutil.which("elsabro"):
         return "elsabro"
     beside = os.path.join(os.path.dirname(sys.executable), "elsabro")
@@ -75,7 +75,7 @@ def _program() -> str:
 
 
 def _cancel_on_signals(task: asyncio.Task[int]) -> list[int]:
-    """Returns the list to which the first signal is added."""
+    """Make signals cancel `task`, and return a list that will hold the first one's number."""
     received: list[int] = []
     first = 0.0
 
@@ -86,7 +86,7 @@ def _cancel_on_signals(task: asyncio.Task[int]) -> list[int]:
             received.append(number)
             first = time.monotonic()
             task.get_loop().call_soon_threadsafe(task.cancel)
-        elif time.monotonic() - first > _IMPATIENCE:
+        elif time.monotonic() - first > _FORCE_QUIT_AFTER_SECONDS:
             _die(number)
 
     signal.signal(signal.SIGINT, stop)
@@ -111,7 +111,7 @@ def _die(number: int) -> None:
 def _exit(code: int) -> NoReturn:
     # The interpreter would wait for ever for a thread that a step started and left stuck.
     if sum(not thread.daemon for thread in threading.enumerate()) > 1:
-        timer = threading.Timer(_LAST_GRACE, os._exit, [code])
+        timer = threading.Timer(_EXIT_TIMEOUT_SECONDS, os._exit, [code])
         timer.daemon = True
         timer.start()
     gc.freeze()  # spares the last collection a walk over every imported module

@@ -17,7 +17,7 @@ async def interrupted_run(project: Project, request: Start) -> str | None:
     return next((run for run in named if project.state(run).source.ref == source.ref), None)
 
 
-def anew(project: Project, request: Resume) -> Start:
+def restart_request(project: Project, request: Resume) -> Start:
     """The same flow as it is now, with the same inputs and, unless others are given, limits."""
     state = project.state(request.run)
     source, file = state.source, project.root / state.source.ref.partition(":")[0]

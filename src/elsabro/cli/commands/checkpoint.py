@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 from msgspec import structs
 
-from elsabro.cli import checkpoint_views as views
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.options import at_most_one, count, offset_option, run_filter_option
 from elsabro.cli.output import json_text
 from elsabro.cli.parsing import FILE, FOLDER, Group
-from elsabro.cli.snapshot_bar import snapshot_progress
+from elsabro.cli.terminal.progress import snapshot_progress
+from elsabro.cli.views import checkpoints as views
 from elsabro.model.checkpoints import Delta
 from elsabro.model.errors import BadInput
 

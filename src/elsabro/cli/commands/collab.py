@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from elsabro.cli import collab_views
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, brief, styled, table
 from elsabro.cli.options import agent_option, driving_options, together
 from elsabro.cli.parsing import FILE, Group
-from elsabro.cli.watching import drive
+from elsabro.cli.terminal.watching import drive
+from elsabro.cli.views import collab as collab_views
 from elsabro.config import read_document
 from elsabro.model import documents
 from elsabro.model.values import text_of

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
-from elsabro.cli import checkpoint_views
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, plural, styled, table
 from elsabro.cli.parsing import command
-from elsabro.cli.report import overview, tree_of
-from elsabro.cli.watching import conclude, watch
+from elsabro.cli.terminal.watching import conclude, watch
+from elsabro.cli.views import checkpoints as checkpoint_views
+from elsabro.cli.views.runs import overview, tree_of
 from elsabro.model.checkpoints import Delta, Difference, Patch
 from elsabro.model.status import RunStatus
 from elsabro.model.views import Run

@@ -8,8 +8,8 @@ import click
 
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, duration, plural, styled, table
-from elsabro.cli.notices import circuit_stats, warning
 from elsabro.cli.parsing import Group
+from elsabro.cli.views.notices import circuit_stats, warning
 
 _COLOURS = {"CLOSED": "green", "HALF_OPEN": "yellow", "OPEN": "red"}
 

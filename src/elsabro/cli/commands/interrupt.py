@@ -11,10 +11,10 @@ from elsabro.api.interrupts import refuse_agents
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, brief, table
 from elsabro.cli.options import assignment, at_most_one, run_filter_option
-from elsabro.cli.paging import fetch_limit, limit_option, show_page
 from elsabro.cli.parsing import Group
-from elsabro.cli.questions import outcome, question_lines
-from elsabro.cli.report import report
+from elsabro.cli.views.paging import fetch_limit, limit_option, show_page
+from elsabro.cli.views.questions import outcome, question_lines
+from elsabro.cli.views.runs import report
 from elsabro.model.errors import BadInput
 from elsabro.model.interrupts import Interrupt, QuestionType
 from elsabro.model.text import question_title
@@ -84,7 +84,7 @@ async def respond(
     wait: bool,
 ) -> int:
     """Answer a question and carry its run on."""
-    from elsabro.cli.watching import conclude, watch
+    from elsabro.cli.terminal.watching import conclude, watch
 
     at_most_one(no_resume=no_resume, wait=wait)
     async with cli.open(create=False) as project:
@@ -146,7 +146,7 @@ async def _ask(
     if not cli.can_ask:
         hint = f"Choose one of: {', '.join(option.id for option in question.options)}."
         raise BadInput("INVALID_OPTION", "No option is given, and no terminal to ask on.", hint)
-    from elsabro.cli.asking import Declined, ask
+    from elsabro.cli.terminal.question_prompt import Declined, ask
 
     try:
         if reply := await ask(cli, project, question, given):

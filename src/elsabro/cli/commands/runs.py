@@ -9,9 +9,9 @@ from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, brief, cost, status_word, table
 from elsabro.cli.options import count, newest_run_argument, offset_option
 from elsabro.cli.output import json_text
-from elsabro.cli.paging import fetch_limit, limit_option, show_page
 from elsabro.cli.parsing import command
-from elsabro.cli.report import report
+from elsabro.cli.views.paging import fetch_limit, limit_option, show_page
+from elsabro.cli.views.runs import report
 from elsabro.model.status import RunStatus
 from elsabro.model.text import question_title
 from elsabro.model.views import RunSummary, log_entry
@@ -70,9 +70,9 @@ async def cancel(cli: Invocation, run: str, reason: str | None) -> None:
     "--all", "everything", is_flag=True, help="Also the engine's own events, as JSON has."
 )
 async def logs(cli: Invocation, run: str | None, follow: bool, everything: bool) -> None:
-    from elsabro.cli.log_lines import Story, journal_line
+    from elsabro.cli.views.logs import LogSummary, journal_line
 
-    line_of = journal_line if everything else Story().line
+    line_of = journal_line if everything else LogSummary().line
     async with cli.open(create=False) as project:
         follower = project.follower(project.newest() if run is None else run)
         async for page in follower.pages(follow=follow):

@@ -9,10 +9,10 @@ from elsabro.api.detach import detach as start_detached
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.options import agent_option, assignment, at_most_one, driving_options
 from elsabro.cli.parsing import FILE, command
-from elsabro.cli.report import report
-from elsabro.cli.run_requests import anew, interrupted_run
-from elsabro.cli.snapshot_bar import snapshot_progress
-from elsabro.cli.watching import drive
+from elsabro.cli.run_requests import interrupted_run, restart_request
+from elsabro.cli.terminal.progress import snapshot_progress
+from elsabro.cli.terminal.watching import drive
+from elsabro.cli.views.runs import report
 from elsabro.model.errors import BadInput
 from elsabro.model.run_requests import Resume, RunRequest, Start
 from elsabro.model.status import RunStatus
@@ -68,12 +68,12 @@ async def run(
         **limits,
     )
     if dry_run:
-        from elsabro.cli.dry_run import rehearse
+        from elsabro.cli.commands.dry_run import show_dry_run
 
-        return await rehearse(cli, start, stubs)
+        return await show_dry_run(cli, start, stubs)
     async with cli.open() as project:
         if cli.can_ask and not remote and (earlier := await interrupted_run(project, start)):
-            from elsabro.cli.recovery import wants_resume
+            from elsabro.cli.terminal.resume_prompt import wants_resume
 
             if await wants_resume(cli, project, earlier):
                 request = Resume(run=earlier, **limits)
@@ -99,15 +99,15 @@ async def resume(
         request: RunRequest
         request = Resume(run=run_id, reload=reload, from_node=from_node, **limits)
         if run is None and cli.can_ask and project.state(run_id).status is not RunStatus.ACTIVE:
-            from elsabro.cli.recovery import wants_resume
+            from elsabro.cli.terminal.resume_prompt import wants_resume
 
             if not await wants_resume(cli, project, run_id):
-                request = anew(project, request)
+                request = restart_request(project, request)
         return await _launch(cli, project, request, detach)
 
 
 async def _launch(cli: Invocation, project: Project, request: RunRequest, detach: bool) -> int:
-    """The one place that decides where a run is carried out."""
+    """Carry out a request, in this process or in a detached one."""
     if detach:
         await report(cli, project, await start_detached(project.root, request))
         return 0

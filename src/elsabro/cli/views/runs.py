@@ -1,14 +1,14 @@
-"""A run as people read it: where it stands, why, and what to type next."""
+"""The report on a run: its status, its steps, its result, and what to type next."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from elsabro.cli.drawing import draw
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, colour_of, cost, duration, plural, styled
-from elsabro.cli.questions import question_lines
-from elsabro.cli.tree import Tree
+from elsabro.cli.views.questions import question_lines
+from elsabro.cli.views.step_tree import StepTree
+from elsabro.cli.views.steps import draw
 from elsabro.model.ids import RunId
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.state import RunState
@@ -18,7 +18,7 @@ from elsabro.model.views import Run, describe
 from elsabro.project import Project
 
 Outputs = Callable[[Any], Iterable[Line]]
-"""Draws a run's outputs."""
+"""A function that renders a run's outputs."""
 
 _HEIGHT = 60
 _QUESTIONS = 3
@@ -49,16 +49,16 @@ async def report(
     cli.show(run, lambda _: lines)
 
 
-def tree_of(project: Project, run_id: str | None, at: int | None = None) -> Tree:
+def tree_of(project: Project, run_id: str | None, at: int | None = None) -> StepTree:
     state, history = project.recount(run_id, at=at)
-    tree = Tree(state)
+    tree = StepTree(state)
     tree.annotate(history)
     return tree
 
 
 def overview(
     cli: Invocation,
-    tree: Tree,
+    tree: StepTree,
     run: Run,
     outputs: Outputs | None = None,
     *,
@@ -74,7 +74,7 @@ def overview(
 
 
 def ending(cli: Invocation, run: Run, outputs: Outputs | None = None) -> Iterator[Line]:
-    """What came of a run, or why nothing did."""
+    """Render a run's outputs, and its error or the reason why it stopped."""
     if run.outputs is not None and (drawn := [*_outputs(run, outputs)]):
         yield from ("", *drawn)
     if run.degraded:
@@ -100,7 +100,7 @@ def _outputs(run: Run, drawer: Outputs | None) -> Iterable[Line]:
     if drawer and not run.error:
         return drawer(outputs)
     if isinstance(outputs, dict) and outputs.keys() == _COLLAB_KEYS:
-        from elsabro.cli import collab_views
+        from elsabro.cli.views import collab as collab_views
 
         return collab_views.draw(outputs)
     if run.error or outputs == {}:  # the error quotes what its step printed

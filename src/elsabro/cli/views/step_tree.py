@@ -1,4 +1,4 @@
-"""A run's steps as a tree. Keeping it costs each event once, and no look at it walks them all."""
+"""An index of a run's steps by parent, for rendering runs of any size."""
 
 import re
 from collections import defaultdict
@@ -26,15 +26,17 @@ _ITEM = re.compile(r"/(\d+)/")
 
 
 @dataclass(slots=True)
-class Family:
+class Children:
     """The keys of one step's children. A dict serves as an ordered set."""
 
     all: dict[str, None] = field(default_factory=dict)
     unfinished: dict[str, None] = field(default_factory=dict)
-    troubled: dict[str, None] = field(default_factory=dict)
+    failed: dict[str, None] = field(default_factory=dict)
 
 
-class Tree:
+class StepTree:
+    """A run's steps as a tree. It is updated event by event, and no query visits every step."""
+
     def __init__(self, state: RunState) -> None:
         self.actions: dict[str, str] = {}
         self._usage: defaultdict[str, Usage] = defaultdict(Usage)
@@ -44,7 +46,7 @@ class Tree:
     def _build(self, state: RunState) -> None:
         self.state = state
         self.finished = 0
-        self._families: defaultdict[str, Family] = defaultdict(Family)
+        self._children: defaultdict[str, Children] = defaultdict(Children)
         self._planned: defaultdict[str | None, list[e.NodeOutline]] = defaultdict(list)
         for node in state.source.outline.nodes if state.source.outline else ():
             self._planned[node.parent].append(node)
@@ -53,7 +55,7 @@ class Tree:
                 self._place(step)
 
     def update(self, state: RunState, events: list[e.Event]) -> None:
-        """Take in events that have already been applied to `state`."""
+        """Update the tree with events that have already been applied to `state`."""
         forgot = any(isinstance(x, e.RunStarted) and (x.forget or x.source) for x in events)
         if forgot or state is not self.state:
             self._build(state)
@@ -64,7 +66,7 @@ class Tree:
         self.annotate(events)
 
     def annotate(self, events: Iterable[e.Event]) -> None:
-        """Take in what a state does not hold: each step's cost, and what it is doing."""
+        """Record what a state does not hold: each step's cost, and what it is doing."""
         for event in events:
             if type(event) is e.Spent:
                 for key in lineage(event.key):
@@ -81,46 +83,46 @@ class Tree:
 
     def _place(self, step: Step) -> None:
         parent = node_around(self.state, step.key.rpartition("/")[0])
-        family = self._families[parent.key if parent else _TOP]
-        self.finished -= step.key in family.all and step.key not in family.unfinished
-        family.all[step.key] = None
-        family.unfinished.pop(step.key, None)
-        family.troubled.pop(step.key, None)
+        children = self._children[parent.key if parent else _TOP]
+        self.finished -= step.key in children.all and step.key not in children.unfinished
+        children.all[step.key] = None
+        children.unfinished.pop(step.key, None)
+        children.failed.pop(step.key, None)
         if step.ended_at is None:
-            family.unfinished[step.key] = None
+            children.unfinished[step.key] = None
         else:
             self.finished += 1
             if step.status in (NodeStatus.FAILED, NodeStatus.DEGRADED):
-                family.troubled[step.key] = None
+                children.failed[step.key] = None
 
-    def family_of(self, parent: Step | None) -> Family:
-        return self._families.get(parent.key if parent else _TOP) or Family()
+    def children_of(self, parent: Step | None) -> Children:
+        return self._children.get(parent.key if parent else _TOP) or Children()
 
     def cost_of(self, step: Step) -> str:
         return cost(self._usage.get(step.key, Usage()), so_far=step.status is NodeStatus.ACTIVE)
 
     def progress(self, parent: Step | None = None) -> float | None:
-        """From 0 to 1, or None where nothing says how much there is to do."""
-        family = self.family_of(parent)
-        under_way = [self.state.steps[key] for key in islice(family.unfinished, 8)]
+        """Return the share that is done, from 0 to 1, or None if the total is unknown."""
+        children = self.children_of(parent)
+        under_way = [self.state.steps[key] for key in islice(children.unfinished, 8)]
         if parent and parent.key in self.sizes:
             return self.items_done(parent) / max(self.sizes[parent.key], 1)
         planned = [node.id for node in self.plan_of(parent)]
         if not planned:
             return self.progress(under_way[0]) if under_way and not parent else None
         shares = sum(self.progress(step) or 0 for step in under_way)
-        latest = self.state.steps[next(reversed(family.all))].node if family.all else None
-        reached = len(family.all)
+        latest = self.state.steps[next(reversed(children.all))].node if children.all else None
+        reached = len(children.all)
         if latest in planned and not (parent and parent.kind == "parallel"):
             reached = planned.index(latest) + 1  # routes may skip nodes, or go back
-        return max(0, min((reached - len(family.unfinished) + shares) / len(planned), 1))
+        return max(0, min((reached - len(children.unfinished) + shares) / len(planned), 1))
 
     def items_done(self, group: Step) -> int:
-        """Items start in order, so all up to the latest are done but for those under way."""
-        family = self.family_of(group)
+        """Count a loop's finished items: all up to the latest, less those still running."""
+        children = self.children_of(group)
         latest, under_way = (
             {int(item[1]) for key in keys if (item := _ITEM.search(key, len(group.key)))}
-            for keys in (islice(reversed(family.all), 100), islice(family.unfinished, 1000))
+            for keys in (islice(reversed(children.all), 100), islice(children.unfinished, 1000))
         )
         return max(latest | under_way, default=-1) + 1 - len(under_way)
 

@@ -1,4 +1,4 @@
-"""The live tree, at the foot of a terminal."""
+"""The live display of a run's steps, at the bottom of a terminal."""
 
 import time
 
@@ -6,15 +6,15 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from elsabro.cli.blanking import blank_streams
-from elsabro.cli.drawing import draw
 from elsabro.cli.lines import Line, plural, spans, styled
 from elsabro.cli.output import Output
-from elsabro.cli.report import headline
-from elsabro.cli.tree import Tree
+from elsabro.cli.redaction import redact_streams
+from elsabro.cli.views.runs import headline
+from elsabro.cli.views.step_tree import StepTree
+from elsabro.cli.views.steps import draw
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_TALLEST = 40
+_MAX_HEIGHT = 40
 
 
 def rich_text(line: Line, *, wrap: bool = True) -> Text:
@@ -27,21 +27,21 @@ class Screen:
         self._live: Live | None = None
 
     def print(self, *lines: Line) -> None:
-        """Above the tree, to stay."""
+        """Print lines above the live display, where they stay."""
         for line in lines:
             self._console.print(rich_text(line), soft_wrap=True)
 
-    def draw(self, tree: Tree, footer: list[Line]) -> None:
+    def draw(self, tree: StepTree, footer: list[Line]) -> None:
         now, (width, height) = time.time(), self._console.size
         spinner = _SPINNER[int(now * 10) % len(_SPINNER)]
         below = [rich_text(line) for line in footer]
         taken = 3 + sum(len(text.wrap(self._console, width)) for text in below)
-        rows = draw(tree, max(min(height - taken, _TALLEST), 1), now, spinner)
+        rows = draw(tree, max(min(height - taken, _MAX_HEIGHT), 1), now, spinner)
         lines = [headline(tree.state, now), *(["  ", *row] for row in rows), _bar(tree, width)]
         if self._live is None:
             self._live = Live(console=self._console, auto_refresh=False, transient=True)
             self._live.start()
-            blank_streams()  # it has put streams of its own in place, until it stops
+            redact_streams()  # it has put streams of its own in place, until it stops
         frame = Group(*(rich_text(line, wrap=False) for line in lines), *below)
         self._live.update(frame, refresh=True)
 
@@ -51,7 +51,7 @@ class Screen:
             self._live = None
 
 
-def _bar(tree: Tree, width: int) -> Line:
+def _bar(tree: StepTree, width: int) -> Line:
     done = styled(f"{plural(tree.finished, 'step')} done", "dim")
     if (share := tree.progress()) is None:
         return done

@@ -1,4 +1,4 @@
-"""A bar for snapshots that take long."""
+"""A progress bar for slow snapshots."""
 
 import time
 from collections.abc import Iterator
@@ -8,21 +8,23 @@ from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import byte_size, plural
 from elsabro.project import Project
 
-_PATIENCE = 0.5
-_REDRAW = 0.1
-_BAR = 24
+_DELAY_SECONDS = 0.5
+_REDRAW_SECONDS = 0.1
+_BAR_WIDTH = 24
 
 
 @contextmanager
 def snapshot_progress(cli: Invocation, project: Project) -> Iterator[None]:
-    """It only shows movement: how much is left is not known until it has been read."""
-    due, frames = time.monotonic() + _PATIENCE, 0
+    """Show an indeterminate bar during snapshots, whose size is unknown until they end."""
+    due, frames = time.monotonic() + _DELAY_SECONDS, 0
 
     def draw(files: int, size: int) -> None:
         nonlocal due, frames
         if time.monotonic() >= due:
-            due, frames = time.monotonic() + _REDRAW, frames + 1
-            bar = "".join("━" if (frames - cell) % _BAR < 6 else "─" for cell in range(_BAR))
+            due, frames = time.monotonic() + _REDRAW_SECONDS, frames + 1
+            bar = "".join(
+                "━" if (frames - cell) % _BAR_WIDTH < 6 else "─" for cell in range(_BAR_WIDTH)
+            )
             cli.err.write(f"\r{bar} Snapshot: {plural(files, 'file')}, {byte_size(size)}\x1b[K")
 
     project.checkpoints.report_progress(draw if cli.on_terminal else None)

@@ -1,4 +1,4 @@
-"""Long lists: people get one page and are told of the rest, and programs get all."""
+"""Pagination: people get one page of a list and are told of the rest, and `--json` gets all."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -23,7 +23,7 @@ limit_option = click.option(
 
 
 def fetch_limit(cli: Invocation, limit: int | None) -> int | None:
-    """One more than is shown, which tells whether there are more without counting them."""
+    """Return how many to fetch: one more than is shown, which tells whether there are more."""
     if limit is None and cli.json:
         return None
     return (_PAGE if limit is None else limit) + 1
@@ -38,7 +38,7 @@ def show_page(
     empty: str,
     last: bool = False,
 ) -> None:
-    """With `last`, the page is the end of the list."""
+    """Print one page as the command's result. With `last`, it is the end of the list."""
     more = len(fetched) == fetch_limit(cli, limit)
 
     def lines(page: Sequence[T]) -> Iterator[Line]:

@@ -1,16 +1,16 @@
-"""The two ways to show a run as it goes: plain lines, and the live tree with its questions."""
+"""The ways to show a run in progress: plain lines, a live tree, and a tree with prompts."""
 
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from elsabro.cli.feed import Feed
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.keyboard import Keyboard
 from elsabro.cli.lines import Line, brief, cost, plural, styled
-from elsabro.cli.notices import Choice, Notice, menu_line, warning
-from elsabro.cli.questions import question_lines
+from elsabro.cli.terminal.feed import Feed
+from elsabro.cli.terminal.keyboard import Keyboard
+from elsabro.cli.views.notices import Choice, Notice, menu_line, warning
+from elsabro.cli.views.questions import question_lines
 from elsabro.model.errors import ElsabroError
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.status import RunStatus
@@ -19,7 +19,7 @@ from elsabro.project import Project
 
 
 class Viewer:
-    """Plain lines on standard error."""
+    """A viewer that prints plain lines on standard error."""
 
     steps = True
 
@@ -56,7 +56,7 @@ class Viewer:
         return [question for question in asked if question.id not in self.seen]
 
     def _announce(self, question: Interrupt) -> None:
-        """In full, unless the command's result is about to show it."""
+        """Print a new question in full, unless the command's result is about to show it."""
         self.catch_up()
         if self.wait or self.cli.json:
             self.seen.add(question.id)
@@ -71,12 +71,12 @@ class Viewer:
 
 
 class LiveViewer(Viewer):
-    """The live tree."""
+    """A viewer that keeps redrawing the tree of steps."""
 
     steps = False
 
     def __init__(self, cli: Invocation, project: Project, run_id: str, *, wait: bool) -> None:
-        from elsabro.cli.screen import Screen
+        from elsabro.cli.terminal.screen import Screen
 
         super().__init__(cli, project, run_id, wait=wait)
         self.screen = Screen(cli.err)
@@ -102,7 +102,7 @@ class LiveViewer(Viewer):
 
 
 class AskingViewer(LiveViewer):
-    """The live tree, for a person who can answer questions and press keys."""
+    """A live viewer that also prompts for answers and reads menu keys."""
 
     def __init__(
         self, cli: Invocation, project: Project, run_id: str, leave: Callable[[], None]
@@ -119,7 +119,7 @@ class AskingViewer(LiveViewer):
         runtime = self.project.runtime
         runtime.confirm = self._confirm
         try:
-            with self._keyboard.held(), super().attached():
+            with self._keyboard.cbreak(), super().attached():
                 runtime.console = None  # the question itself comes up
                 yield
         finally:
@@ -133,7 +133,7 @@ class AskingViewer(LiveViewer):
         menu = self._confirmations[0] if self._confirmations else self.feed.menu
         if menu is not self._menu:
             self._menu = menu
-            self._keyboard.forget()
+            self._keyboard.discard_input()
             self.print(*menu.lines if menu and self._confirmations else ())
         footer: list[Line] = [menu_line(menu.choices)] if menu else []
         if self.declined:
@@ -170,7 +170,7 @@ class AskingViewer(LiveViewer):
             self._confirmations.remove(notice)
 
     async def _ask(self, question: Interrupt) -> None:
-        from elsabro.cli.asking import Declined, ask
+        from elsabro.cli.terminal.question_prompt import Declined, ask
 
         self.seen.add(question.id)
         question = await self.project.interrupts.show(question.id)

@@ -1,4 +1,4 @@
-"""What a note of the log means to a person who watches a run."""
+"""The notices that a person who watches a run gets for the notes in its log."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -23,8 +23,9 @@ class Choice:
 
 @dataclass(frozen=True)
 class Notice:
-    """Lines that stay on the screen. Where a person can type, `choices` are a menu beneath the
-    tree. It holds nothing up, and goes at a key, at the next menu, or at an event that `ends` it.
+    """Lines that stay on the screen, and optionally a menu of `choices` beneath the live tree.
+
+    The menu blocks nothing. It closes at a key, at the next menu, or at an event that `ends` it.
     """
 
     lines: Sequence[Line]
@@ -39,11 +40,11 @@ def notice_of(project: "Project", state: RunState, note: Note) -> Notice | None:
     name, data = step.node if step else "A step", note.data
     match note.name:
         case "collaboration.chosen":
-            from elsabro.cli.collab_views import chosen
+            from elsabro.cli.views.collab import chosen
 
             return Notice(chosen(data))
         case "fallback.started" | "fallback.files" | "agent.changed_files":
-            text = _mishap(note)
+            text = _fallback_text(note)
         case "flow.edited":
             text = (
                 f"Edited since this run began: {', '.join(data['files'])}. The run uses its own"
@@ -91,7 +92,7 @@ def _guard_notice(project: "Project", state: RunState, note: Note) -> Notice | N
     )
 
     def over(event: Event) -> bool:
-        """The call has started, or its node has ended."""
+        """True if the awaited call has started, or its node has ended."""
         if node is None or not isinstance(event, Spent | StepFinished):
             return False
         if isinstance(event, Spent):
@@ -124,7 +125,7 @@ def _guard_notice(project: "Project", state: RunState, note: Note) -> Notice | N
     return Notice([warning(text)], choices, over)
 
 
-def _mishap(note: Note) -> str:
+def _fallback_text(note: Note) -> str:
     data = note.data
     if note.name == "fallback.started":
         error, way = data["error"], " ".join(filter(None, (data["strategy"], data["alternative"])))

@@ -1,4 +1,4 @@
-"""A question as people read it. Nothing in it is ever cut short."""
+"""Rendering a question. Nothing in it is ever truncated."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ _TONES = {"Warning": "yellow", "Errors": "red", "Changed since this was asked": 
 
 
 def question_lines(cli: Invocation, question: Interrupt) -> Iterator[Line]:
-    """With the command that answers it, or with what became of it."""
+    """Render a question, with the command that answers it or with its outcome."""
     about = f"  {question.type} {question.id} of {question.run_id}"
     yield [
         styled("? ", "bold yellow"),
@@ -39,7 +39,7 @@ def question_lines(cli: Invocation, question: Interrupt) -> Iterator[Line]:
 
 
 def body(question: Interrupt) -> Iterator[list[str]]:
-    """All between the title and the fields, one line at a time, so that it can be indented."""
+    """Render the sections between the title and the fields, line by line for indenting."""
     for heading, value in question_sections(question).items():
         tone = _TONES.get(heading, "")
         if heading:
@@ -81,7 +81,7 @@ def deadline(question: Interrupt) -> str | None:
 
 
 def outcome(question: Interrupt) -> str:
-    """A few words on what became of it."""
+    """Say in a few words how a question was closed."""
     if question.timed_out:
         return f"expired: {question.response or 'cancelled'}"
     if question.response:

@@ -1,4 +1,4 @@
-"""Staying with a run until it stops: showing it, asking its questions, and exiting by it."""
+"""Watching a run until it stops, and exiting by its status."""
 
 import asyncio
 import logging
@@ -9,8 +9,8 @@ from typing import Any
 
 from elsabro.api.driving import Started
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.report import Outputs, report
-from elsabro.cli.viewers import AskingViewer, LiveViewer, Viewer
+from elsabro.cli.terminal.viewers import AskingViewer, LiveViewer, Viewer
+from elsabro.cli.views.runs import Outputs, report
 from elsabro.model.errors import ElsabroError
 from elsabro.model.ids import RunId
 from elsabro.model.status import RunStatus
@@ -18,10 +18,10 @@ from elsabro.model.views import Run
 from elsabro.project import Project
 
 Work = Callable[[bool], Coroutine[Any, Any, Run]]
-"""Carries a run on, or follows it, until it stops. It is told whether to wait for answers."""
+"""A function that drives or follows a run until it stops. It is told whether to await answers."""
 
-_TICK = 0.1
-_REJOIN = 0.5
+_TICK_SECONDS = 0.1
+_REJOIN_SECONDS = 0.5
 _EXIT_CODES = {RunStatus.COMPLETE: 0, RunStatus.PAUSED: 3, RunStatus.CANCELLED: 4}
 
 
@@ -71,11 +71,11 @@ async def watch(
         viewer = (LiveViewer if cli.on_terminal else Viewer)(cli, project, run_id, wait=wait)
     viewer.seen.update(filter(None, [answering]))
     try:
-        async with _in_the_root(project), _showing(viewer, leave if asks else None):
+        async with _chdir_to_root(project), _showing(viewer, leave if asks else None):
             run = await work(wait or asks)
             # The process that had the run may have gone, and left its questions to this one.
             while (wait or asks) and not left and run.interrupts and run.status is RunStatus.PAUSED:
-                await asyncio.sleep(_REJOIN)
+                await asyncio.sleep(_REJOIN_SECONDS)
                 run = await project.join(run_id, wait=True)
         if left and run.status is RunStatus.PAUSED:
             raise asyncio.CancelledError
@@ -99,8 +99,8 @@ def exit_code(run: Run) -> int:
 
 
 @asynccontextmanager
-async def _in_the_root(project: Project) -> AsyncIterator[None]:
-    """A Python step's relative paths must not depend on where the command was typed."""
+async def _chdir_to_root(project: Project) -> AsyncIterator[None]:
+    """Work in the project's root, so that a step's paths do not depend on the shell's folder."""
     typed_in = os.getcwd()
     os.chdir(project.root)
     try:
@@ -112,12 +112,12 @@ async def _in_the_root(project: Project) -> AsyncIterator[None]:
 
 @asynccontextmanager
 async def _showing(viewer: Viewer, leave: Callable[[], None] | None) -> AsyncIterator[None]:
-    """A display that fails harms no run, nor leaves it waiting for a question to be asked."""
+    """Keep a viewer up to date. If it fails, the run goes on and stops waiting for prompts."""
 
     async def show() -> None:
         try:
             while True:
-                await asyncio.sleep(_TICK)
+                await asyncio.sleep(_TICK_SECONDS)
                 await viewer.tick()
         except Exception:
             if not viewer.cli.err.gone:

@@ -1,14 +1,14 @@
-"""What is new in a run, from its journal alone, so it is the same whichever process has the run."""
+"""Progress lines for a run, read from its journal, so it does not matter who drives it."""
 
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from elsabro.cli.drawing import name_of
 from elsabro.cli.lines import Line, brief, duration, plural, status_word, styled
-from elsabro.cli.notices import Notice, notice_of
-from elsabro.cli.questions import outcome
-from elsabro.cli.tree import Tree
+from elsabro.cli.views.notices import Notice, notice_of
+from elsabro.cli.views.questions import outcome
+from elsabro.cli.views.step_tree import StepTree
+from elsabro.cli.views.steps import name_of
 from elsabro.engine.reading import Follower
 from elsabro.model import events as e
 from elsabro.model.errors import BadInput
@@ -21,11 +21,11 @@ _LINES_A_SECOND = 4
 
 
 class Feed:
-    """What happened before it was made is in its tree, but makes no lines."""
+    """A reader of a run's new events. Earlier events are in its tree, but make no lines."""
 
     def __init__(self, project: Project, run_id: str, *, steps: bool) -> None:
         """With `steps`, each step's start and end makes a line too."""
-        self.tree: Tree | None = None
+        self.tree: StepTree | None = None
         """None until a new run has reached the store."""
         self.menu: Notice | None = None
         self._project, self._run_id, self._steps = project, run_id, steps
@@ -48,9 +48,9 @@ class Feed:
                 self._add(event.at, line)
 
     def take(self, *, last: bool = False) -> list[Line]:
-        """The lines that have gathered since the last call."""
+        """Return the lines that have gathered since the last call."""
         if last:
-            self._own_up(time.time())
+            self._report_unlisted(time.time())
         lines, self._lines = self._lines, []
         return lines
 
@@ -64,7 +64,7 @@ class Feed:
         if self.tree:
             self.tree.update(state, news)
         elif news:
-            self.tree = Tree(state)
+            self.tree = StepTree(state)
             self.tree.annotate(news)
         return news
 
@@ -74,7 +74,7 @@ class Feed:
             line = [clock, *([line] if isinstance(line, str) else line)]
         self._lines.append(line)
 
-    def _lines_of(self, tree: Tree, event: e.Event) -> Iterator[Line]:
+    def _lines_of(self, tree: StepTree, event: e.Event) -> Iterator[Line]:
         state = tree.state
         if isinstance(event, e.StepStarted | e.StepFinished):
             if self._steps:
@@ -88,8 +88,8 @@ class Feed:
         elif isinstance(event, e.RunStarted) and self._steps:
             yield [styled("running   ", "cyan"), f"{state.source.name} {state.id}"]
 
-    def _step_line(self, tree: Tree, event: e.StepStarted | e.StepFinished) -> Iterator[Line]:
-        """A run of a million small steps must not make a log of a million lines."""
+    def _step_line(self, tree: StepTree, event: e.StepStarted | e.StepFinished) -> Iterator[Line]:
+        """Render a step's start or end, rate-limited so that tiny steps cannot flood the output."""
         step = tree.state.steps.get(event.key)
         if step is None or not step.node:
             return
@@ -97,7 +97,7 @@ class Feed:
             self._unlisted += isinstance(event, e.StepFinished)
             return
         self._allowance -= 1
-        self._own_up(event.at)
+        self._report_unlisted(event.at)
         name = name_of(step.node, step.key)
         if isinstance(event, e.StepStarted):
             agent = f" ({step.agent})" if step.agent and step.agent != step.node else ""
@@ -108,7 +108,7 @@ class Feed:
         gap = " " * (10 - len(event.status))
         yield [status_word(event.status), gap, name, "".join(f"  {x}" for x in facts)]
 
-    def _own_up(self, at: float) -> None:
+    def _report_unlisted(self, at: float) -> None:
         if self._unlisted:
             self._add(at, styled(f"… {plural(self._unlisted, 'more step')} ended", "dim"))
             self._unlisted = 0

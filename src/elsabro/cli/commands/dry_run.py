@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from elsabro.api.dry_run import dry_run
-from elsabro.cli.drawing import mark_of
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, status_word, styled, table
-from elsabro.cli.report import ending
-from elsabro.cli.watching import exit_code
+from elsabro.cli.terminal.watching import exit_code
+from elsabro.cli.views.runs import ending
+from elsabro.cli.views.steps import mark_of
 from elsabro.model.run_requests import Start
 from elsabro.model.status import NodeStatus
 from elsabro.model.values import plain
 from elsabro.project import budget_config
 
 
-async def rehearse(cli: Invocation, request: Start, stubs: str | None) -> int:
+async def show_dry_run(cli: Invocation, request: Start, stubs: str | None) -> int:
     def view(_: object) -> Iterator[Line]:
         yield [status_word(run.status), " ", styled(run.flow, "bold"), " (dry run)"]
         rows = [

@@ -1,10 +1,10 @@
-"""A tree of steps as lines, in as much detail as fits."""
+"""Rendering a tree of steps, in as much detail as fits."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
 
 from elsabro.cli.lines import Line, brief, colour_of, duration, styled, table
-from elsabro.cli.tree import Tree
+from elsabro.cli.views.step_tree import StepTree
 from elsabro.model.state import Step
 from elsabro.model.status import ENDED, SUCCEEDED, NodeStatus, RunStatus
 from elsabro.model.views import node_around, shown_status, tolerated_exit, waiting_keys
@@ -23,15 +23,15 @@ _Row = tuple[Line, Line, Line, Line, Line]
 """A step's name, its agent, its time, its cost, and a remark."""
 
 
-def draw(tree: Tree, height: int, now: float, spinner: str | None = None) -> list[Line]:
-    """Long lists are cut first, and then groups that have succeeded are folded."""
-    look = _Look(tree, now, spinner)
+def draw(tree: StepTree, height: int, now: float, spinner: str | None = None) -> list[Line]:
+    """Render at most `height` lines, by cutting long lists and then folding finished groups."""
+    look = _Renderer(tree, now, spinner)
     for fold, most in ((False, height), (False, 12), (True, 12), (True, 6), (True, 2)):
         rows = list(islice(look.rows(None, "", fold, most), height + 1))
         if len(rows) <= height:
             break
     else:
-        rows[height - 1 :] = [_aside("…")]
+        rows[height - 1 :] = [_dim_row("…")]
     return list(table((), rows))
 
 
@@ -40,7 +40,7 @@ def mark_of(status: NodeStatus) -> str:
 
 
 def name_of(node: str | None, key: str, within: Step | None = None) -> str:
-    """A step's id, with the numbers of its items or passes below `within`, and of a later visit."""
+    """Return a step's label, such as `fix[2] #3`: its id, its items below `within`, its visit."""
     *path, own = key[len(within.key) + 1 if within else 0 :].split("/")
     visit = own.rpartition("#")[2]
     numbers = "".join([f"[{part}]" for part in path if part.isdigit()])
@@ -48,27 +48,27 @@ def name_of(node: str | None, key: str, within: Step | None = None) -> str:
     return f"{brief(node or '', 40)}{numbers}{later}"
 
 
-def _aside(text: str) -> _Row:
+def _dim_row(text: str) -> _Row:
     return styled(text, "dim"), "", "", "", ""
 
 
-class _Look:
-    """One look at a tree, at one moment."""
+class _Renderer:
+    """The rows of a tree at one moment."""
 
-    def __init__(self, tree: Tree, now: float, spinner: str | None) -> None:
+    def __init__(self, tree: StepTree, now: float, spinner: str | None) -> None:
         self._tree, self._now, self._spinner = tree, now, spinner
         self._state = state = tree.state
         self._waiting = waiting_keys(state)
         self._asking = {s.key for key in state.open_questions() if (s := node_around(state, key))}
 
     def rows(self, parent: Step | None, indent: str, fold: bool, most: int) -> Iterator[_Row]:
-        family = self._tree.family_of(parent)
+        children = self._tree.children_of(parent)
         # Of a long list: what is under way, what went wrong, and then the latest.
-        kinds = (family.unfinished, family.troubled, reversed(family.all))
+        kinds = (children.unfinished, children.failed, reversed(children.all))
         keys = list(dict.fromkeys(chain.from_iterable(islice(kind, most) for kind in kinds)))[:most]
         steps = sorted((self._state.steps[key] for key in keys), key=lambda step: step.seq)
-        if hidden := len(family.all) - len(steps):
-            yield _aside(f"{indent}… {hidden:,} more")
+        if hidden := len(children.all) - len(steps):
+            yield _dim_row(f"{indent}… {hidden:,} more")
         for step in steps:
             yield self._row(step, parent, indent)
             if not (fold and step.status in SUCCEEDED):
@@ -77,14 +77,14 @@ class _Look:
             return
         planned = [node.id for node in self._tree.plan_of(parent)]
         if parent and parent.kind == "parallel":
-            begun = {self._state.steps[key].node for key in islice(family.all, len(planned))}
+            begun = {self._state.steps[key].node for key in islice(children.all, len(planned))}
             planned = [name for name in planned if name not in begun]
         elif steps and (latest := steps[-1].node) in planned:
             planned = planned[planned.index(latest) + 1 :]
         for name in planned[:most]:
-            yield _aside(f"{indent}{_MARKS[NodeStatus.PENDING]} {brief(name, 40)}")
+            yield _dim_row(f"{indent}{_MARKS[NodeStatus.PENDING]} {brief(name, 40)}")
         if len(planned) > most:
-            yield _aside(f"{indent}… {len(planned) - most:,} to come")
+            yield _dim_row(f"{indent}… {len(planned) - most:,} to come")
 
     def _row(self, step: Step, parent: Step | None, indent: str) -> _Row:
         status = shown_status(self._state, step, self._waiting)
@@ -115,7 +115,7 @@ class _Look:
             return tree.actions.get(step.key, "")
         if step.fallback:
             return styled(f"finished by a fallback: {step.fallback.get('type')}", "yellow")
-        if tree.family_of(step).all:  # its children say more
+        if tree.children_of(step).all:  # its children say more
             return ""
         if step.error:
             return styled(brief(step.error.message, 120), "red")

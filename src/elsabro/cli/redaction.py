@@ -1,4 +1,4 @@
-"""Keeping secrets out of what a run's Python code prints."""
+"""Redaction of secrets from what a run's Python code prints."""
 
 import sys
 import threading
@@ -12,18 +12,22 @@ if TYPE_CHECKING:
     from elsabro.engine.run import LiveRun
 
 
-def blank_streams() -> None:
-    sys.stdout, sys.stderr = _Blanking(sys.stdout), _Blanking(sys.stderr)
+def redact_streams() -> None:
+    """Wrap the present standard output and error."""
+    sys.stdout, sys.stderr = _RedactingStream(sys.stdout), _RedactingStream(sys.stderr)
 
 
-class _Blanking:
-    """Stands in for a standard stream. A run that has secrets writes whole lines only, since half
-    of a secret would not be recognised. What is left follows when it stops."""
+class _RedactingStream:
+    """A wrapper of a standard stream that redacts the secrets of the run that writes to it.
+
+    It buffers such a run's text by line, since half of a secret would not be recognised, and
+    writes the rest when the run stops.
+    """
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._lock = threading.Lock()
-        self._unended: dict[LiveRun, str] = {}
+        self._partial_lines: dict[LiveRun, str] = {}
 
     def write(self, text: str) -> int:
         scope = CURRENT.get()
@@ -37,16 +41,16 @@ class _Blanking:
 
     def _lines(self, run: "LiveRun", text: str) -> str:
         with self._lock:
-            if run not in self._unended:
+            if run not in self._partial_lines:
                 soon = run.stopped.get_loop().call_soon_threadsafe
                 soon(run.stopped.add_done_callback, partial(self._finish, run))
-            text = self._unended.get(run, "") + text
-            lines, end, self._unended[run] = text.rpartition("\n")
+            text = self._partial_lines.get(run, "") + text
+            lines, end, self._partial_lines[run] = text.rpartition("\n")
         return run.vault.scrub(lines + end)
 
     def _finish(self, run: "LiveRun", _: object) -> None:
         with self._lock:
-            rest = self._unended.pop(run)
+            rest = self._partial_lines.pop(run)
         if rest:
             self._stream.write(f"{run.vault.scrub(rest)}\n")
 

@@ -1,4 +1,4 @@
-"""A collaboration's result, to be read at a glance. The full texts are in `--json` and the log."""
+"""Rendering a collaboration's result in brief. `--json` and the log have the full texts."""
 
 import shutil
 import textwrap

@@ -1,10 +1,10 @@
-"""A run's log as people read it: its story, or the whole journal."""
+"""Rendering a run's log, as a summary or as the whole journal."""
 
 import time
 from typing import Any
 
-from elsabro.cli.drawing import name_of
 from elsabro.cli.lines import Line, brief, duration, status_word, styled
+from elsabro.cli.views.steps import name_of
 from elsabro.model import events as e
 from elsabro.model.state import lineage
 from elsabro.model.text import question_title
@@ -12,7 +12,7 @@ from elsabro.model.values import text_of
 from elsabro.model.views import log_entry
 
 _HEAD = {"seq", "at", "type", "key", "digest"}
-_SPOKEN = {"agent.activity", "shell.output", "process.output"}
+_OUTPUT_NOTES = {"agent.activity", "shell.output", "process.output"}
 
 
 def journal_line(seq: int, event: e.Event) -> Line:
@@ -21,8 +21,8 @@ def journal_line(seq: int, event: e.Event) -> Line:
     return _line(seq, event, f"{entry['type']:<17} ", key, _pairs(entry))
 
 
-class Story:
-    """Leaves out the engine's bookkeeping, and calls steps by their names. Give it every event."""
+class LogSummary:
+    """A renderer that names steps and omits the engine's bookkeeping. It needs every event."""
 
     def __init__(self) -> None:
         self._under_way: dict[str, tuple[str, float]] = {}
@@ -42,14 +42,14 @@ class Story:
             why = f": {event.error.message}" if event.error else ""
             took = f" in {duration(event.at - begun[1])}{why}"
             return _line(seq, event, f"{begun[0]} ", status_word(event.status), took)
-        said = self._rare(seq, event)
+        said = self._other(seq, event)
         return said and _line(seq, event, *said)
 
-    def _rare(self, seq: int, event: e.Event) -> list[str] | None:
+    def _other(self, seq: int, event: e.Event) -> list[str] | None:
         match event:
             case e.Note(name="group.size"):
                 return None
-            case e.Note() if event.name in _SPOKEN:
+            case e.Note() if event.name in _OUTPUT_NOTES:
                 return [styled(f"{self._name(event.key)}│ ", "dim"), event.data["text"]]
             case e.Note():
                 return [styled(f"{self._name(event.key)}{event.name} {_pairs(event.data)}", "dim")]

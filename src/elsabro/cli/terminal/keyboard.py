@@ -1,4 +1,4 @@
-"""Single keys from a terminal."""
+"""Reading single keys from a terminal."""
 
 import asyncio
 import os
@@ -15,8 +15,8 @@ class Keyboard:
         self._fd = stdin.fileno()
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """Keys arrive one by one and are not echoed. Ctrl-C is still a signal."""
+    def cbreak(self) -> Iterator[None]:
+        """Receive keys one by one, without echo. Ctrl-C is still a signal."""
         before = termios.tcgetattr(self._fd)
         tty.setcbreak(self._fd)
         try:
@@ -25,8 +25,8 @@ class Keyboard:
             with suppress(termios.error):  # the terminal has hung up
                 termios.tcsetattr(self._fd, termios.TCSADRAIN, before)
 
-    def forget(self) -> None:
-        """What was typed before a question showed is no answer to it."""
+    def discard_input(self) -> None:
+        """Discard typeahead, so that it cannot answer a question that was not yet shown."""
         termios.tcflush(self._fd, termios.TCIFLUSH)
 
     def pressed(self) -> str | None:

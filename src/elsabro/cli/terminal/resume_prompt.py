@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.keyboard import Keyboard
 from elsabro.cli.lines import Line, ago, brief, plural, status_word, styled, table
-from elsabro.cli.notices import Choice, menu_line
-from elsabro.cli.report import overview, tree_of
-from elsabro.cli.tree import Tree
+from elsabro.cli.terminal.keyboard import Keyboard
+from elsabro.cli.views.notices import Choice, menu_line
+from elsabro.cli.views.runs import overview, tree_of
+from elsabro.cli.views.step_tree import StepTree
 from elsabro.model.progress import current_node, current_phase
 from elsabro.model.state import RunState
 from elsabro.model.text import outline_text, question_title
@@ -20,7 +20,7 @@ _CHOICES = [Choice("r", "resume"), Choice("s", "show the state"), Choice("n", "s
 async def wants_resume(cli: Invocation, project: Project, run_id: str) -> bool:
     tree, keyboard = tree_of(project, run_id), Keyboard(cli.stdin)
     run = describe(tree.state)
-    with keyboard.held():
+    with keyboard.cbreak():
         cli.err.print(*_summary(cli, tree, run), "", menu_line(_CHOICES))
         while (key := await keyboard.choose("rsn")) == "s":
             cli.err.print("", *overview(cli, tree, run), *_values(tree), "", menu_line(_CHOICES))
@@ -28,7 +28,7 @@ async def wants_resume(cli: Invocation, project: Project, run_id: str) -> bool:
     return key == "r"
 
 
-def _summary(cli: Invocation, tree: Tree, run: Run) -> Iterator[Line]:
+def _summary(cli: Invocation, tree: StepTree, run: Run) -> Iterator[Line]:
     state, share, phase = tree.state, tree.progress(), current_phase(tree.state)
     asks = run.interrupts and f"It waits for an answer: {question_title(run.interrupts[0])}"
     why = (run.error and run.error.message) or run.reason or asks or "It was paused."
@@ -50,7 +50,7 @@ def _ended(state: RunState, node: str) -> bool:
     return all(step.ended_at for step in state.steps.values() if step.node == node)
 
 
-def _values(tree: Tree) -> Iterator[Line]:
+def _values(tree: StepTree) -> Iterator[Line]:
     for heading, values in (("Inputs", tree.state.inputs), ("Variables", tree.state.variables)):
         if values:
             yield from (styled(heading, "bold"), outline_text(values, "  "))

@@ -1,4 +1,4 @@
-"""Asking a question in place: a panel, a menu of its options, and then its fields."""
+"""The prompt for a question: a panel, a menu of its options, and then its fields."""
 
 import asyncio
 import re
@@ -20,11 +20,11 @@ from rich.panel import Panel
 from rich.table import Column, Table
 
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.keyboard import Keyboard
 from elsabro.cli.lines import Line, brief, styled, width_of
-from elsabro.cli.questions import body, deadline, option_lines
-from elsabro.cli.report import how_to_see_edits
-from elsabro.cli.screen import rich_text
+from elsabro.cli.terminal.keyboard import Keyboard
+from elsabro.cli.terminal.screen import rich_text
+from elsabro.cli.views.questions import body, deadline, option_lines
+from elsabro.cli.views.runs import how_to_see_edits
 from elsabro.model.answers import HIDDEN, STOPS, read_answer
 from elsabro.model.errors import BadInput
 from elsabro.model.interrupts import Display, Field, Interrupt
@@ -34,7 +34,7 @@ from elsabro.project import Project
 Reply = tuple[str, dict[str, Any]]
 """An option and its fields."""
 
-_POLL = 0.2
+_POLL_SECONDS = 0.2
 _STYLE = questionary.Style(
     [
         ("qmark", "fg:ansiyellow bold"),
@@ -58,7 +58,7 @@ async def ask(
     given: Mapping[str, str] | None = None,
     footer: Callable[[], str] = str,
 ) -> Reply | None:
-    """None if the question is closed meanwhile, by another answer or by its deadline.
+    """Prompt for an answer. Return None if another answer or the deadline comes first.
 
     Fields that are `given` are not asked for. `footer` is a line beneath the menu, kept fresh.
     """
@@ -66,8 +66,8 @@ async def ask(
     depth = ColorDepth.DEPTH_4_BIT if cli.err.colour else ColorDepth.DEPTH_1_BIT
     screen = Vt100_Output.from_pty(cli.err.stream, default_color_depth=depth)
     screen.enable_cpr = False  # it would wait for the terminal to say where its cursor is
-    with keyboard.held(), create_app_session(keys, screen):
-        keyboard.forget()
+    with keyboard.cbreak(), create_app_session(keys, screen):
+        keyboard.discard_input()
         clear_typeahead(keys)
         cli.err.console.print(_panel(question, cli.err.console.width))
         if question.display.files:
@@ -75,7 +75,7 @@ async def ask(
         with patch_stdout():  # for what the steps of other branches print
             form = asyncio.create_task(_Form(cli, question, footer).fill(dict(given or {})))
             try:
-                while not (await asyncio.wait([form], timeout=_POLL))[0]:
+                while not (await asyncio.wait([form], timeout=_POLL_SECONDS))[0]:
                     still_open = await project.interrupts.list(question.run_id)
                     if all(other.id != question.id for other in still_open):
                         return None
@@ -104,7 +104,7 @@ def _panel(question: Interrupt, width: int) -> Panel:
 
 
 def _hanging(line: Line) -> RenderableType:
-    """A long line wraps under its own start."""
+    """Give a line a hanging indent, so that it wraps under its own start."""
     text = rich_text(line)
     lead = re.match(r" {0,12}(- )?", text.plain)
     if not (indent := lead and lead.end()):

@@ -1,4 +1,4 @@
-"""Checkpoints, their differences and what was done with them, for people."""
+"""Rendering checkpoints, their differences, and the results of commands on them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +8,7 @@ from elsabro.cli.output import json_text
 from elsabro.model import checkpoints as model
 from elsabro.model.values import Json
 
-_MOST_PATHS = 40
+_MAX_PATHS = 40
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", " ": ""}
 
 
@@ -187,6 +187,6 @@ def _left_out(heading: str, paths: Sequence[model.LeftOut]) -> Iterator[Line]:
 
 
 def _some(lines: Sequence[Line]) -> Iterator[Line]:
-    yield from lines[:_MOST_PATHS]
-    if len(lines) > _MOST_PATHS:
-        yield styled(f"  and {len(lines) - _MOST_PATHS:,} more", "dim")
+    yield from lines[:_MAX_PATHS]
+    if len(lines) > _MAX_PATHS:
+        yield styled(f"  and {len(lines) - _MAX_PATHS:,} more", "dim")

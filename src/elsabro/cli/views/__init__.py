@@ -1,0 +1,1 @@
+"""Functions that render runs, questions and other results as lines of text."""
