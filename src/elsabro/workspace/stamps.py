@@ -20,8 +20,11 @@ def stamp_of(status: os.stat_result) -> Stamp:
 
 
 def has_settled(status: os.stat_result, now_ns: int) -> bool:
-    tick = TICK_NS if status.st_ctime_ns % 10**9 else _COARSE_TICK_NS
-    return status.st_ctime_ns < now_ns - tick
+    return ctime_has_settled(status.st_ctime_ns, now_ns)
+
+
+def ctime_has_settled(ctime_ns: int, now_ns: int) -> bool:
+    return ctime_ns < now_ns - (TICK_NS if ctime_ns % 10**9 else _COARSE_TICK_NS)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
-"""Makes a Python that starts in a branch's copy import the copy's sources.
+"""Makes a Python that starts in a workspace import the workspace's sources.
 
-An editable install names the workspace, in `sys.path` or in an import hook of its own. This file
-is on PYTHONPATH in a copy, so it runs at start-up, after those, and points them at the copy. It
-runs in the user's interpreter, whatever its version, and so imports nothing of elsabro.
+An editable install in an environment outside the project names the checkout, in `sys.path` or in
+an import hook of its own. This file is on PYTHONPATH in a workspace, so it runs at start-up, after
+those, and points them at the workspace. It runs in the user's interpreter, whatever its version,
+and so imports nothing of elsabro.
 """
 
 import importlib.machinery
@@ -15,13 +16,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _in_copy(path: str) -> str:
-    """The copy's counterpart of a path in the workspace. What is linked in stays as it is."""
-    workspace, copy = os.environ.get("ELSABRO_WORKSPACE"), os.environ.get("ELSABRO_COPY")
+def _in_workspace(path: str) -> str:
+    """The counterpart of a path in the checkout. What is linked in stays as it is."""
+    checkout, copy = os.environ.get("ELSABRO_WORKSPACE"), os.environ.get("ELSABRO_COPY")
     real = os.path.realpath(path)
-    if not (workspace and copy and (real + os.sep).startswith(workspace + os.sep)):
+    if not (checkout and copy and (real + os.sep).startswith(checkout + os.sep)):
         return path
-    moved = copy + real[len(workspace) :]
+    moved = copy + real[len(checkout) :]
     return moved if os.path.exists(moved) and os.path.realpath(moved) != real else path
 
 
@@ -35,8 +36,8 @@ class _Redirect:
             spec = finder.find_spec(name, None, target) if hasattr(finder, "find_spec") else None
             if spec is None:
                 continue
-            if spec.has_location and spec.origin and _in_copy(spec.origin) != spec.origin:
-                return importlib.util.spec_from_file_location(name, _in_copy(spec.origin))
+            if spec.has_location and spec.origin and _in_workspace(spec.origin) != spec.origin:
+                return importlib.util.spec_from_file_location(name, _in_workspace(spec.origin))
             return spec
         return None
 
@@ -49,6 +50,6 @@ def _run_the_one_this_hides() -> None:
 
 if __name__ == "sitecustomize":
     _here = os.path.dirname(__file__)
-    sys.path[:] = [_in_copy(entry) for entry in sys.path if entry != _here]
+    sys.path[:] = [_in_workspace(entry) for entry in sys.path if entry != _here]
     sys.meta_path.insert(0, _Redirect())
     _run_the_one_this_hides()
