@@ -1,21 +1,31 @@
 """Finding a project's root and reading its settings."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 from elsabro.model.problems import Document, Place, Problem, Report, refusal
 from elsabro.model.settings import Settings, merge
 from elsabro.model.values import Json
+from elsabro.store.location import has_store_in_git
 
 FILES = ("config.json", "checkpoint-config.json", "interrupt-config.json")
 _CODE = "INVALID_SETTINGS"
 
 
 def find_root(start: Path) -> Path:
-    """The nearest folder, going up, that holds `.planning/` or `.git`; else `start`."""
+    """The nearest folder, going up, that holds `.planning/` or `.git` or has a store; else `start`.
+
+    A project beneath a repository's top may have nothing else to mark it: its store is in git's
+    folder, and `git clean` removes an empty `.planning/`.
+    """
     start = start.resolve()
     for folder in (start, *start.parents):
-        if (folder / ".planning").is_dir() or (folder / ".git").exists():
+        if (
+            (folder / ".planning").is_dir()
+            or (folder / ".git").exists()
+            or has_store_in_git(folder)
+        ):
             return folder
     return start
 
@@ -32,10 +42,22 @@ def read_document(path: Path, shown: str, code: str) -> Document:
     return documents.parse(data, shown, code)
 
 
+def user_file() -> Path:
+    """The settings that hold for all of this user's projects."""
+    import platformdirs
+
+    return platformdirs.user_config_path("elsabro") / "config.json"
+
+
+def _file_names() -> list[str]:
+    """The settings files, earlier first: the user's in full, and the others from the root."""
+    return [str(user_file()), *(f".planning/{name}" for name in FILES)]
+
+
 def settings_files(root: Path) -> list[Document]:
-    """Those that exist, earlier first."""
-    names = [f".planning/{name}" for name in FILES]
-    return [read_document(root / name, name, _CODE) for name in names if (root / name).exists()]
+    """The settings files that exist, earlier first."""
+    names = [name for name in _file_names() if os.path.exists(root / name)]
+    return [read_document(root / name, name, _CODE) for name in names]
 
 
 def load_config(root: Path) -> dict[str, Any]:
@@ -55,7 +77,7 @@ def load_config(root: Path) -> dict[str, Any]:
 
 def paths(root: Path) -> list[Path]:
     """The files that `load_config` reads, and the settings files that it would if they existed."""
-    return [*(root / ".planning" / name for name in FILES), *_prompt_paths(root)]
+    return [*(root / name for name in _file_names()), *_prompt_paths(root)]
 
 
 def _prompt_paths(root: Path) -> list[Path]:

@@ -10,7 +10,7 @@ import pytest
 import elsabro
 from elsabro import testing
 from elsabro.workspace.objects import Batch
-from support.checkpoints import STORE, contents, save, store_bytes
+from support.checkpoints import contents, save, store_bytes, store_folder
 
 
 async def covered(project, workspace):
@@ -278,7 +278,7 @@ async def test_the_store_is_private_hidden_and_survives_git(project, workspace):
         run = await project.respond(run.interrupts[0].id, "confirm")
 
     assert run.output == ""
-    assert (workspace / STORE).stat().st_mode & 0o077 == 0
+    assert store_folder(workspace).stat().st_mode & 0o077 == 0
     async with elsabro.open(workspace.root) as again:
         assert (await again.checkpoints.verify()).checkpoints >= 1
 
@@ -300,7 +300,7 @@ async def test_a_file_with_a_live_secret_is_left_out_by_every_process(workspace)
     assert [(one.path, one.reason) for one in saved.workspace.excluded] == [
         (".env", "holds a secret")
     ]
-    stored = [path.read_bytes() for path in (workspace / STORE).iterdir() if path.is_file()]
+    stored = [path.read_bytes() for path in store_folder(workspace).iterdir() if path.is_file()]
     assert not any(b"hunter2" in data for data in stored)
 
 

@@ -9,7 +9,7 @@ import pytest
 import elsabro
 from elsabro.model.time import Clock
 from elsabro.store.schema import MIGRATIONS
-from support.checkpoints import STORE, first
+from support.checkpoints import first
 
 OUTPUTS = {
     "flow": {"name": "v1", "wrote": ["wrote a", "wrote b"], "agreed": True},
@@ -26,7 +26,9 @@ class TenYearsOn(Clock):
 async def project(request, workspace, ledger, monkeypatch):
     kept = Path(__file__).with_name("stores") / str(request.param)
     shutil.copytree(kept / "files", workspace.root, dirs_exist_ok=True)
-    shutil.copytree(kept, workspace / STORE, ignore=shutil.ignore_patterns("files"))
+    shutil.copytree(
+        kept, workspace / ".planning/checkpoints", ignore=shutil.ignore_patterns("files")
+    )
     monkeypatch.setenv("LEDGER", str(ledger))
     async with elsabro.open(workspace.root, clock=TenYearsOn()) as opened:
         yield opened

@@ -12,6 +12,37 @@ import elsabro
 from support import eventually
 
 
+@pytest.fixture(params=["this system", "no locks by descriptor"])
+def system(request, monkeypatch):
+    """Makes this process lock as it would on macOS, and gives the code that does so for another."""
+    if request.param == "this system":
+        return ""
+    monkeypatch.setattr("elsabro.store.locks._lock_by_descriptor", lambda *_: None)
+    return "from elsabro.store import locks\nlocks._lock_by_descriptor = lambda *_: None\n"
+
+
+async def test_a_step_that_reads_every_file_lets_no_other_process_reset_the_log(
+    system, project, workspace
+):
+    store = workspace / ".planning/checkpoints"
+    code = "import sys, elsabro.cli\nsys.argv[1:] = ['checkpoint', 'verify']\nelsabro.cli.main()"
+
+    def search_and_look_from_outside():
+        for path in workspace.root.rglob("*"):
+            if path.is_file():
+                path.read_bytes()
+        os.truncate(store / "runs.db-shm", 2**16)  # as after a long log; a reset would shorten it
+        said = workspace.python("-c", system + code).communicate()
+        return said[0].startswith("All is well"), (store / "runs.db-shm").stat().st_size
+
+    async def flow(ctx):
+        return await ctx.step(search_and_look_from_outside)
+
+    run = await project.run(flow)
+    assert list(run.output) == [True, 2**16]
+    assert workspace.json("status")["status"] == "COMPLETE"
+
+
 async def test_a_step_that_reads_the_store_s_files_loses_no_later_commit(project, workspace):
     def search_everywhere():
         return sum(b"TODO" in p.read_bytes() for p in workspace.root.rglob("*") if p.is_file())
@@ -30,9 +61,8 @@ async def test_a_step_that_reads_the_store_s_files_loses_no_later_commit(project
     assert after > before or sys.platform != "linux"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="It takes locks that belong to a descriptor.")
 async def test_reading_the_store_s_files_during_a_commit_lets_no_other_writer_in(
-    project, workspace
+    system, project, workspace
 ):
     code = """if True:
         import pathlib
@@ -43,7 +73,7 @@ async def test_reading_the_store_s_files_during_a_commit_lets_no_other_writer_in
 
     def commit(db):
         (workspace / ".planning/checkpoints/runs.db-shm").read_bytes()
-        return workspace.python("-c", code).communicate()[1]
+        return workspace.python("-c", system + code).communicate()[1]
 
     assert "Another process has kept" in await project.runtime.store.write(commit)
 

@@ -1,11 +1,13 @@
 import asyncio
 import resource
+import shutil
 
 import apsw
 import pytest
 
 import elsabro
 from elsabro import StoreError
+from support.checkpoints import store_folder
 
 STORE = ".planning/checkpoints"
 
@@ -84,7 +86,9 @@ async def test_waiting_for_the_lock_does_not_stall_the_loop(project, workspace):
     assert (await running).status == "COMPLETE"
 
 
-async def test_the_store_is_private_and_git_neither_sees_nor_removes_it(project, workspace):
+async def test_a_store_in_the_checkout_is_private_and_git_neither_sees_nor_removes_it(
+    project, workspace
+):
     workspace.write("kept.txt", "x")
     workspace.git("init", "-q")
     workspace.git("add", "-A")
@@ -97,3 +101,62 @@ async def test_the_store_is_private_and_git_neither_sees_nor_removes_it(project,
     assert workspace.git("status", "--porcelain") == ""
     assert (workspace / STORE).stat().st_mode & 0o777 == 0o700
     assert workspace.json("status", run.id)["status"] == "COMPLETE"
+
+
+REPLACE = "cp {0} {0}.new && mv {0}.new {0}"
+
+
+@pytest.mark.parametrize(
+    ("in_git", "command"),
+    [
+        (True, 'rm -r "$PWD"'),
+        (True, REPLACE.format("runs.db")),
+        (False, 'rm -rf "$PWD"'),
+        (False, "rm runs.db"),
+        (False, "rm blobs.db"),
+        (False, "mv runs.db runs.db.bak && cp runs.db.bak runs.db"),
+        *((False, REPLACE.format(name)) for name in ("runs.db-wal", "blobs.db", "blobs.db-wal")),
+    ],
+)
+async def test_an_owner_whose_store_was_deleted_or_replaced_stops_before_its_next_step(
+    workspace, ledger, in_git, command
+):
+    if in_git:
+        workspace.git("init", "-q")
+    workspace.write("damage.sh", f"cd {store_folder(workspace)} && {command}")
+
+    async def flow(ctx):
+        await ctx.shell("sh damage.sh")
+        await ctx.step(ledger.add, "next")
+
+    with pytest.raises(StoreError, match="deleted, moved or replaced") as raised:
+        async with elsabro.open(workspace.root) as project:
+            await project.run(flow)
+    assert (raised.value.code, ledger.lines) == ("STORE_DAMAGED", [])
+
+
+async def test_the_owner_of_a_deleted_log_saves_what_was_in_it(workspace, ledger):
+    async def flow(ctx):
+        await ctx.step(ledger.add, "first")
+        await ctx.shell(f"test -e done || {{ touch done; rm {STORE}/runs.db-wal; }}")
+
+    async with elsabro.open(workspace.root) as project:
+        with pytest.raises(StoreError, match=r"runs\.db-wal"):
+            await project.run(flow)
+        assert workspace.json("status", code=1)["error"]["code"] == "STORE_DAMAGED"
+    async with elsabro.open(workspace.root) as project:
+        project.validate(flow)
+        assert ((await project.resume()).status, ledger.lines) == ("COMPLETE", ["first"])
+
+
+async def test_an_owner_does_not_wait_for_an_answer_that_cannot_reach_it(workspace):
+    async def flow(ctx):
+        await ctx.ask(elsabro.Approval())
+
+    with pytest.raises(StoreError, match="deleted, moved or replaced"):
+        async with elsabro.open(workspace.root) as project:
+            running = asyncio.create_task(project.run(flow, wait=True))
+            while not await project.runs(status=["PAUSED"]):
+                await asyncio.sleep(0.01)
+            shutil.rmtree(workspace / STORE)
+            await running

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -84,15 +85,20 @@ def test_a_python_steps_child_dies_with_the_owner(workspace, ledger):
     eventually(lambda: not alive(pid))
 
 
-async def test_the_next_owner_ends_what_a_killed_watchdog_could_not(workspace, project, ledger):
+async def test_the_next_owner_ends_what_a_killed_watchdog_could_not_and_a_copy_s_owner_nothing(
+    workspace, ledger, tmp_path
+):
     owner = start_owner(workspace, f"await ctx.shell('echo $$ >> {ledger}; exec sleep 600')")
     [pid] = await soon(lambda: ledger.lines)
     [watchdog] = [child for child in psutil.Process(owner.pid).children() if child.pid != int(pid)]
+    async with elsabro.open(shutil.copytree(workspace.root, tmp_path / "copy")) as copy:
+        assert (await copy.cancel(copy.newest())).status == "CANCELLED"
     watchdog.kill()
     owner.kill()
     owner.wait()
     assert alive(pid)
-    await project.cancel(project.newest())
+    async with elsabro.open(workspace.root.rename(tmp_path / "renamed")) as project:
+        await project.cancel(project.newest())
     assert not alive(pid)
 
 

@@ -6,7 +6,12 @@ from contextlib import closing
 
 import apsw
 
-STORE = ".planning/checkpoints"
+from elsabro.store.location import default_folder
+
+
+def store_folder(workspace):
+    """Where the store lies by default: in git's folder if there is one, else in `.planning`."""
+    return default_folder(workspace.root)
 
 
 def contents(root, prefix=b""):
@@ -29,11 +34,11 @@ def contents(root, prefix=b""):
 
 def store_bytes(workspace):
     """Of stored files, once the project is closed."""
-    return sum(path.stat().st_size for path in (workspace / STORE).glob("blobs.db*"))
+    return sum(path.stat().st_size for path in store_folder(workspace).glob("blobs.db*"))
 
 
 def tamper(workspace, database, statement, *parameters):
-    with closing(apsw.Connection(str(workspace / STORE / f"{database}.db"))) as connection:
+    with closing(apsw.Connection(str(store_folder(workspace) / f"{database}.db"))) as connection:
         connection.execute(statement, parameters)
         assert connection.changes()
 

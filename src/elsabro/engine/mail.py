@@ -32,6 +32,13 @@ async def collect(runtime: "Runtime") -> None:
     stored = [run for run in runtime.live.values() if run.journal.number and not run.stopping]
     signals = store.read(lambda db: runs.signals(db, store.owner))
     asking = any(run.state.questions for run in stored)
+    if asking:  # no answer can reach a store that was replaced, and a waiting run writes nothing
+        try:
+            store.database.check()
+        except ElsabroError as error:
+            for run in stored:
+                run.journal.fail(error)
+            return
     due = set(store.read(lambda db: interrupts.due_runs(db, now))) if asking else set()
     for run in stored:
         if run.stopping:

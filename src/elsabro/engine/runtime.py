@@ -66,7 +66,7 @@ class Runtime:
         """Asks yes or no about some files, if a person sits at this process's terminal."""
         self.owns_process = False
         """True if this process exists for one run, so the run may change its current folder."""
-        self.processes = Processes()
+        self.processes = Processes(store.identity)
         self.threads = Threads()
         self.live: dict[RunId, LiveRun] = {}
         self._claiming: set[RunId] = set()

@@ -1,7 +1,7 @@
 """What surrounds a call that may write files: its turn, and the trees that it finds and leaves."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, nullcontext
 from typing import Literal, TypeVar
 
 from elsabro.engine import checkpoints
@@ -10,7 +10,6 @@ from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import current
 from elsabro.model.ids import TreeId
 from elsabro.model.state import lineage
-from elsabro.store import folder as store_folder
 
 T = TypeVar("T")
 
@@ -42,9 +41,7 @@ async def writing(
         finally:
             folder.writers.remove(call)
             track.at_work.remove(folder)
-            if run.runtime.store.folder:
-                with suppress(OSError):  # what is wrong with the disk, the next commit reports
-                    store_folder.hide(run.runtime.store.folder)
+            run.runtime.store.keep_hidden()
             if call.before and not run.stopping:
                 call.after = await folder.record(run, scope.key)
                 if await differing(call.before, call.after):

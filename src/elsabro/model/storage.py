@@ -22,7 +22,7 @@ class AutoSave(Config, frozen=True):
 
 
 class Storage(Config, frozen=True):
-    directory: str = ".planning/checkpoints"
+    directory: str | None = None
     max_checkpoints: Annotated[int, Meta(ge=0)] = 50
     retention_days: Amount = 30
     compression: bool = True

@@ -12,9 +12,14 @@ _PRUNE_EVERY = 1
 
 
 class Processes:
-    """All children of one owner. Making one costs nothing until the first child starts."""
+    """All children of one owner. Making one costs nothing until the first child starts.
 
-    def __init__(self) -> None:
+    `store` identifies the store that the runs are in. A copy of a project has the same run ids, and
+    must not take the original's processes for its own orphans.
+    """
+
+    def __init__(self, store: str = "") -> None:
+        self._store = store
         self._owner = f":{os.urandom(8).hex()}:"
         self._serial = count()
         self._watchdog = Watchdog(self._owner)
@@ -22,10 +27,13 @@ class Processes:
         self._pruning: asyncio.TimerHandle | None = None
 
     def new_mark(self, run_id: str) -> str:
-        """`:RUN:OWNER:SERIAL:`, so that a part of it names a run's trees, or an owner's."""
+        """`:STORE/RUN:OWNER:SERIAL:`, so that a part of it names a run's trees, or an owner's."""
         self._watchdog.start()
         self._runs.setdefault(run_id, set())
-        return f":{run_id}{self._owner}{next(self._serial)}:"
+        return f"{self._run_mark(run_id)}{self._owner}{next(self._serial)}:"
+
+    def _run_mark(self, run_id: str) -> str:
+        return f":{self._store}/{run_id}" if self._store else f":{run_id}"
 
     def add(self, run_id: str, child: Child) -> None:
         self._watchdog.add(child.session)
@@ -38,12 +46,12 @@ class Processes:
     async def end(self, run_id: str) -> None:
         """End whatever this owner started for the run. Free when it started nothing."""
         if (children := self._runs.get(run_id)) is not None:
-            await self._end(f":{run_id}{self._owner}", children, children)
+            await self._end(self._run_mark(run_id) + self._owner, children, children)
             self._runs.pop(run_id, None)
 
     async def end_orphans(self, run_id: str) -> None:
         """End whatever a dead owner left behind for the run, and its watchdog has not yet."""
-        await self._end(f":{run_id}:", set(), set())
+        await self._end(f"{self._run_mark(run_id)}:", set(), set())
 
     async def close(self) -> None:
         await asyncio.gather(*map(self.end, self._runs))

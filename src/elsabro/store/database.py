@@ -53,6 +53,9 @@ class Database(Protocol):
     def sibling(self, name: str, migrations: Migrations) -> "Database":
         """More tables in the same place, whose writers do not hold up these."""
 
+    def check(self) -> None:
+        """Raise STORE_DAMAGED if it or a sibling was deleted or replaced. Each write does so too."""
+
     def reclaim(self) -> None:
         """Give freed space back to the disk."""
 

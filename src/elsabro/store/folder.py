@@ -1,4 +1,4 @@
-"""The store's folder: private, out of `git status`, and safe from `git clean -fdx`."""
+"""The store's folder. It is private, and in a checkout git neither lists nor cleans it."""
 
 import fcntl
 import hashlib
@@ -8,8 +8,26 @@ from pathlib import Path
 
 from elsabro.model.errors import BadInput
 
+IN_CHECKOUT = ".planning/checkpoints"
+"""Where a store lies outside git, from the project's root."""
 
-def prepare(folder: Path) -> None:
+USERS_LOCK = "users.lock"
+"""Each process that has the store open holds a shared lock on this file."""
+
+_OWN_RULES = b"/.gitignore\n"
+
+
+def holds_store(folder: Path) -> bool:
+    """With PostgreSQL, the folder has only the file `place`."""
+    return any(os.path.exists(folder / name) for name in ("runs.db", "blobs.db", "place"))
+
+
+def prepare_in_git(folder: Path) -> None:
+    folder.parent.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def prepare_in_checkout(folder: Path) -> None:
     _refuse_if_taken(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     hide(folder)
@@ -23,8 +41,7 @@ def _refuse_if_taken(folder: Path) -> None:
     """What else is in the store's folder would be hidden from git and from checkpoints."""
     if folder.parts[-2:] == (".planning", "checkpoints") or not folder.is_dir():
         return
-    names = set(os.listdir(folder)) - {".git"}
-    if names and names.isdisjoint({"runs.db", "blobs.db", "place"}):
+    if set(os.listdir(folder)) - {".git", USERS_LOCK} and not holds_store(folder):
         raise BadInput(
             "INVALID_SETTINGS",
             f"`checkpointing.storage.directory` is {folder}, which holds other files.",
@@ -53,9 +70,42 @@ def hide(folder: Path) -> None:
                 return
         lead = b"\n"
     except FileNotFoundError:
-        lead = b"/.gitignore\n"
+        lead = _OWN_RULES
     with open(path, "ab") as file:
         file.write(lead + rule + b"\n")
+
+
+def unhide(folder: Path) -> None:
+    """Take back what `hide` wrote. The user's own rules stay, and so does one that they committed."""
+    path, rule = folder.with_name(".gitignore"), b"/%s/\n" % os.fsencode(folder.name)
+    try:
+        rules = path.read_bytes()
+    except FileNotFoundError:
+        return
+    if rule not in rules or rule in _committed(path):
+        return
+    if rules == _OWN_RULES + rule:
+        path.unlink()
+        return
+    appended = b"\n" + rule
+    if rules.endswith(appended):
+        kept = rules.removesuffix(appended)
+    else:
+        kept = rules.replace(appended, b"\n")
+    draft = path.with_name(".gitignore.elsabro")
+    draft.write_bytes(kept)
+    draft.chmod(path.stat().st_mode)
+    draft.replace(path)
+
+
+def _committed(path: Path) -> bytes:
+    import subprocess
+
+    command = ["git", "cat-file", "blob", f"HEAD:./{path.name}"]
+    try:
+        return subprocess.run(command, cwd=path.parent, capture_output=True).stdout
+    except OSError:  # git is not installed
+        return b""
 
 
 def _make_repository(git: Path) -> None:

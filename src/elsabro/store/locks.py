@@ -1,4 +1,10 @@
-"""The file locks of the embedded store. Users' steps share our process, so they must be sturdy."""
+"""The file locks of the embedded store.
+
+SQLite's own locks are POSIX record locks, which a process loses as soon as any of its code closes
+the locked file, as a Python step does that reads every file. The next process would take itself
+for the only one, and reset or delete a log that is still being written. So each lock that matters
+is repeated with `flock`, which belongs to a descriptor, on a file that SQLite does not touch.
+"""
 
 import fcntl
 import os
@@ -6,16 +12,23 @@ import struct
 import sys
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_IN_USE = {"": (0x40000002, 510), "-shm": (128, 1)}
-"""Where SQLite keeps a read lock, by file, for as long as a connection is open."""
+_DATABASE_IN_USE = (0x40000002, 510)
+_INDEX_IN_USE = (128, 1)
+"""The start and length of the read locks that an open connection keeps on `.db` and `.db-shm`."""
+
+_HOLD_READ_LOCK = """import fcntl, os, sys
+fcntl.lockf(os.open(sys.argv[1], os.O_RDONLY), fcntl.LOCK_SH, int(sys.argv[3]), int(sys.argv[2]))
+os.write(1, b"!")
+os.read(0, 1)
+"""
 
 
 @contextmanager
 def in_turn(folder: Path | None) -> Iterator[None]:
-    """Processes open and close a folder's databases one at a time.
+    """Processes open, close and move a folder's databases one at a time.
 
     SQLite's busy handler does not cover the switch to WAL. And one that closes gives up its locks
     before it removes the log, which must not be some newcomer's by then.
@@ -32,71 +45,150 @@ def in_turn(folder: Path | None) -> Iterator[None]:
         os.close(descriptor)
 
 
-class Locks:
-    """Of one database. The kernel drops them the instant that their process dies."""
+def in_use(folder: Path) -> bool:
+    """True if a process has the store in this folder open, be it elsabro or another program."""
+    if any(map(_is_locked, folder.glob("*.lock"))):
+        return True
+    start, length = _DATABASE_IN_USE
+    for path in folder.glob("*.db"):
+        with path.open("r+b") as file:
+            try:
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, length, start)
+            except (BlockingIOError, PermissionError):
+                return True
+    return any(map(_is_locked, folder.glob("*-owner-*")))
+
+
+def _is_locked(path: str | Path) -> bool:
+    try:
+        with open(path) as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_UN)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+class LockFiles:
+    """Open files that carry locks. The kernel drops those the instant that their process dies."""
+
+    def __init__(self) -> None:
+        self._descriptors: list[int] = []
+        _OPEN.add(self)
+
+    def open(self, path: str | Path, lock: int | None = None) -> int:
+        self._descriptors.append(descriptor := os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+        if lock is not None:
+            fcntl.flock(descriptor, lock)
+        return descriptor
+
+    def close(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.pop())
+
+
+_OPEN: weakref.WeakSet[LockFiles] = weakref.WeakSet()
+
+
+def _close_inherited() -> None:
+    """A step's forked workers would keep a dead owner's runs from the next owner."""
+    for files in _OPEN:
+        files.close()
+
+
+os.register_at_fork(after_in_child=_close_inherited)
+
+
+class Locks(LockFiles):
+    """The locks of one connection to the database at `path`."""
 
     def __init__(self, path: str) -> None:
+        super().__init__()
         self._path = path
         self._owners: list[int] = []
-        self._descriptors: list[int] = []
-        self._index: int | None = None
-        # A step's forked workers would inherit them, and keep a dead owner's runs from the next.
-        drop = weakref.WeakMethod(self._drop)
-        os.register_at_fork(after_in_child=lambda: (alive := drop()) and alive())
+        self._writing: list[int] = []
 
-    def mark_in_use(self) -> None:
-        """Repeat SQLite's own locks, with ones that belong to a descriptor.
+    def has_other_users(self) -> bool:
+        """Ask `in_turn`, and before `join` or after `release`."""
+        return _is_locked(f"{self._path}-users.lock")
 
-        Its own are gone once anything in this process closes those files, as a step does that
-        searches the workspace. The next process would then take itself for the only one, and
-        delete the log that we are still writing to. Only Linux is known to have such locks.
+    @contextmanager
+    def preserving_index(self) -> Iterator[None]:
+        """Keep SQLite from resetting the log's index, which the other users have in memory.
+
+        It spares the index only if it sees somebody else's lock on it, and theirs may be gone.
         """
-        if sys.platform != "linux":
+        index = f"{self._path}-shm"
+        if _lock_by_descriptor(self, index, _INDEX_IN_USE) is not None:
+            yield
             return
-        files = {suffix: self._open(self._path + suffix, os.O_RDONLY) for suffix in _IN_USE}
-        for suffix, (start, length) in _IN_USE.items():
-            region = struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, start, length, 0)
-            fcntl.fcntl(files[suffix], fcntl.F_OFD_SETLK, region)
-        self._index = files["-shm"]
+        import subprocess
+
+        command = [sys.executable, "-ISc", _HOLD_READ_LOCK, index, *map(str, _INDEX_IN_USE)]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+            if not (holder.stdout and holder.stdout.read(1)):
+                raise OSError("its index cannot be locked")
+            try:
+                yield
+            finally:
+                holder.kill()
+
+    def join(self) -> None:
+        """Count as a user of the database, whose log and index exist by now."""
+        self.open(f"{self._path}-users.lock", fcntl.LOCK_SH)
+        self._writing = [self.open(f"{self._path}-writer.lock")]
+        # Other programs, and elsabro's first release, know nothing of those two files. Where the
+        # system allows it, they are shown the locks that they do look for.
+        _lock_by_descriptor(self, self._path, _DATABASE_IN_USE)
+        if (index := _lock_by_descriptor(self, f"{self._path}-shm", _INDEX_IN_USE)) is not None:
+            self._writing.append(index)
 
     def begin_writing(self) -> None:
-        """Repeat SQLite's write lock, as in `mark_in_use`. BlockingIOError if it is taken."""
-        if self._index is not None:
-            fcntl.flock(self._index, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        """Raises BlockingIOError if another connection is writing."""
+        for descriptor in self._writing:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def end_writing(self) -> None:
-        if self._index is not None:
-            fcntl.flock(self._index, fcntl.LOCK_UN)
+        for descriptor in self._writing:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
 
     def hold(self, owner: int) -> None:
-        fcntl.flock(self._open(self._file(owner), os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
+        self.open(self._owner_file(owner), fcntl.LOCK_EX)
         self._owners.append(owner)
 
     def held(self, owner: int) -> bool:
-        """No reused pid can fool it."""
+        """True if the process that holds this number is alive. No reused pid can fool it."""
         try:
-            with open(self._file(owner)) as file:
+            with open(self._owner_file(owner)) as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 os.unlink(file.name)
         except BlockingIOError:
             return True
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             pass
         return False
 
     def release(self) -> None:
         while self._owners:
-            Path(self._file(self._owners.pop())).unlink(missing_ok=True)
-        self._drop()
+            with suppress(OSError):
+                os.unlink(self._owner_file(self._owners.pop()))
+        self.close()
 
-    def _file(self, owner: int) -> str:
+    def close(self) -> None:
+        self._writing = []
+        super().close()
+
+    def _owner_file(self, owner: int) -> str:
         return f"{self._path}-owner-{owner:x}"
 
-    def _open(self, path: str, flags: int) -> int:
-        self._descriptors.append(os.open(path, flags, 0o600))
-        return self._descriptors[-1]
 
-    def _drop(self) -> None:
-        self._index = None
-        while self._descriptors:
-            os.close(self._descriptors.pop())
+def _lock_by_descriptor(files: LockFiles, path: str, region: tuple[int, int]) -> int | None:
+    """Take a record lock that lasts as long as its descriptor, which is returned. Only on Linux."""
+    if sys.platform != "linux":
+        return None
+    descriptor = files.open(path)
+    request = struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, *region, 0)
+    fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, request)
+    return descriptor

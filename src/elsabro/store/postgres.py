@@ -156,6 +156,9 @@ class PostgresDatabase:
     def sibling(self, name: str, migrations: Migrations) -> "PostgresDatabase":
         return PostgresDatabase(self._url, name, migrations, self.place)
 
+    def check(self) -> None:
+        """The server reports a missing table at the next statement."""
+
     def reclaim(self) -> None:
         """The server's autovacuum does."""
 

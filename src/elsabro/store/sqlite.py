@@ -2,10 +2,11 @@
 
 import asyncio
 import errno
+import os
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import apsw
 
 from elsabro.model.errors import StoreError
 from elsabro.store.database import Migrations, Op, Row, T, damaged, format_of, migrate
+from elsabro.store.identity import OpenFiles, replaced
 from elsabro.store.locks import Locks, in_turn
 
 _PATIENCE = 120
@@ -30,15 +32,20 @@ _PRAGMAS = (
 
 
 class SqliteDatabase:
-    """`name`.db in `folder`, or in memory when there is no folder."""
+    """`name`.db in `folder`, or in memory when there is no folder. Siblings share `files`."""
 
     place = ""
 
-    def __init__(self, folder: Path | None, name: str, migrations: Migrations) -> None:
+    def __init__(
+        self, folder: Path | None, name: str, migrations: Migrations, files: OpenFiles | None = None
+    ) -> None:
         self._folder = folder
+        self._files = files or OpenFiles()
         self._turn = threading.RLock()
         self._held: set[int] = set()
+        self._closed = False
         self._path = str(folder / f"{name}.db") if folder else ":memory:"
+        self._paths = [self._path + suffix for suffix in ("", "-wal", "-shm")]
         self._locks = Locks(self._path)
         try:
             with in_turn(folder):
@@ -47,13 +54,36 @@ class SqliteDatabase:
             raise self._explain(error) from error
 
     def _open(self, name: str, migrations: Migrations) -> None:
+        self._files.check()
+        shared = self._folder is not None and self._locks.has_other_users()
+        for path in self._paths:
+            if shared and not os.path.exists(path):  # a new one would spoil what they can save
+                raise replaced(path)
         self._connection = apsw.Connection(self._path)
+        try:
+            with self._locks.preserving_index() if shared else nullcontext():
+                self._configure(name)
+            if self._folder:
+                self._locks.join()
+                self._files.add(*self._paths)
+            if self._format(name) != len(migrations):
+                self.transact_blocking(lambda db: migrate(db, name, migrations))
+        except BaseException:
+            self._disconnect()
+            raise
+
+    def _format(self, name: str) -> int | None:
+        return self.read(lambda db: format_of(db, name) if self._has_tables() else None)
+
+    def _has_tables(self) -> bool:
+        return bool(self.rows("SELECT 1 FROM sqlite_schema WHERE name = 'formats'"))
+
+    def _configure(self, name: str) -> None:
         self._connection.set_busy_timeout(_PATIENCE * 1000)
         # Or a statement with `LIMIT ?` is compiled anew each time that it runs.
         self._connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         self._execute = self._connection.cursor().execute
-        known = self.rows("SELECT 1 FROM sqlite_schema WHERE name = 'formats'")
-        if not known:
+        if not self._has_tables():
             if name == "runs":  # a commit changes a few bytes in several tables, and writes pages
                 self.rows("PRAGMA page_size = 1024")
             self.rows("PRAGMA auto_vacuum = INCREMENTAL")
@@ -61,11 +91,8 @@ class SqliteDatabase:
             self.rows(f"PRAGMA {pragma}")
         if name == "runs":  # or an erased secret would stay behind in a free page
             self.rows("PRAGMA secure_delete = ON")
+        self._has_tables()  # the first read in WAL mode makes the log and its index
         self._connection.set_busy_timeout(0)
-        if not known or self.read(lambda db: format_of(db, name)) != len(migrations):
-            self.transact_blocking(lambda db: migrate(db, name, migrations))
-        if self._folder:
-            self._locks.mark_in_use()
 
     def rows(self, statement: str, *parameters: Any) -> list[Row]:
         return self._execute(statement, parameters).fetchall()
@@ -105,6 +132,7 @@ class SqliteDatabase:
         with self._turn:
             try:
                 if writes:
+                    self._files.check()
                     self._locks.begin_writing()
                 self._execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 result = op(self)
@@ -148,7 +176,10 @@ class SqliteDatabase:
         return owner in self._held or (self._folder is not None and self._locks.held(owner))
 
     def sibling(self, name: str, migrations: Migrations) -> "SqliteDatabase":
-        return SqliteDatabase(self._folder, name, migrations)
+        return SqliteDatabase(self._folder, name, migrations, self._files)
+
+    def check(self) -> None:
+        self._files.check()
 
     def reclaim(self) -> None:
         self.transact_blocking(lambda db: db.rows("PRAGMA incremental_vacuum"))
@@ -157,8 +188,20 @@ class SqliteDatabase:
 
     def close(self) -> None:
         with self._turn, in_turn(self._folder):
-            self._locks.release()  # first, or the last connection could not clear its log away
-            self._connection.close()
+            if self._closed:
+                return
+            self._closed = True
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        """The last user copies the log into the database, which also saves a log that was deleted."""
+        self._locks.release()  # first, or SQLite would not find that it is the last
+        if self._folder and (
+            self._locks.has_other_users() or not self._files.is_intact(self._path)
+        ):
+            self._connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        self._files.discard(*self._paths)
+        self._connection.close()
 
 
 def unwritable(path: object, error: Exception) -> StoreError:

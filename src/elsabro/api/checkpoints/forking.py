@@ -17,9 +17,10 @@ from elsabro.model.events import Asked, Event, FilesChanged, Note, RunRestored
 from elsabro.model.ids import RunId, TreeId, new_id
 from elsabro.model.state import RunState
 from elsabro.model.status import RunStatus
-from elsabro.store import blobs, checkpoints, events, open_store, runs
+from elsabro.store import blobs, checkpoints, events, location, open_store, runs
 from elsabro.store.checkpoints import Label
 from elsabro.store.database import Sql
+from elsabro.store.folder import IN_CHECKOUT
 from elsabro.workspace.copies import remove_tree
 from elsabro.workspace.objects import Objects
 from elsabro.workspace.write import write_tree
@@ -55,8 +56,13 @@ async def _fill_store(runtime: Runtime, point: Point, label: Label, draft: Path)
     settings = parse_settings(load_config(draft))
     url = os.environ.get("ELSABRO_STORE") if runtime.store.on_server else None
     directory = settings.checkpointing.storage.directory
+    if (
+        directory is None
+    ):  # inside a repository, the fork's first command moves it into git's folder
+        directory = IN_CHECKOUT
+        location.set_aside(draft.parent)
     # A store that lies outside knows the project by the place that it will have.
-    inside = Path(os.path.normpath(draft / directory)).is_relative_to(draft)
+    inside = Path(os.path.normpath(draft / os.path.expanduser(directory))).is_relative_to(draft)
     store = open_store(draft if inside else draft.parent, directory, url or settings.cluster.store)
     try:
         objects = Objects(store.sibling("blobs", blobs.MIGRATIONS))
