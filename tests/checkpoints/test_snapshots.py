@@ -278,7 +278,7 @@ async def test_the_store_is_private_hidden_and_survives_git(project, workspace):
         run = await project.respond(run.interrupts[0].id, "confirm")
 
     assert run.output == ""
-    assert store_folder(workspace).stat().st_mode & 0o077 == 0
+    assert project.runtime.store.folder.stat().st_mode & 0o077 == 0
     async with elsabro.open(workspace.root) as again:
         assert (await again.checkpoints.verify()).checkpoints >= 1
 
