@@ -23,9 +23,14 @@ class GitWork(Struct, frozen=True, omit_defaults=True):
 
     position: GitPosition
     refs: dict[str, str] = {}
-    """The refs that were made or moved, by full name, each with its object."""
+    """The refs that were made or moved, by full name, each with its object. Stashes are listed as
+    `refs/stash/N`, oldest first, and commits left on a detached HEAD as `refs/detached/ID`."""
     pack: TreeId | None = None
-    """A tree in the store that holds the new git objects."""
+    """A tree in the store that holds the new git objects, those of `nested` too."""
+    start: GitPosition | None = None
+    """Where the repository stood before any step."""
+    nested: "dict[str, GitWork]" = {}
+    """The work in submodules and nested repositories at any depth, by their path in the project."""
 
 
 class FileChange(Struct, frozen=True, omit_defaults=True, rename="camel"):

@@ -1,1 +1,50 @@
-"""All that workspaces need from git, done with git itself. Every function blocks."""
+"""All that workspaces need from git, done with git itself. Every function blocks.
+
+Basics       `command` runs git, `discovery` finds a repository, `refs` and `index` ask and edit
+A workspace  `attachment` gives it repositories, by `borrowing`, with `config` and `notes`
+Its work     `work` reads and restores it, `packs` carries its objects, `delivery` hands it over
+A branch     `reading` makes a tree of a commit and `committing` the reverse, both in a `scratch`
+"""
+
+from elsabro.workspace.git.attachment import attach, detach
+from elsabro.workspace.git.committing import commit_work
+from elsabro.workspace.git.delivery import hand_over
+from elsabro.workspace.git.discovery import path_in_repository, position
+from elsabro.workspace.git.packs import import_objects
+from elsabro.workspace.git.reading import tree_of_commit
+from elsabro.workspace.git.refs import (
+    branch_tip,
+    check_branch_name,
+    has_uncommitted,
+    is_ancestor,
+    is_checked_out,
+    is_free,
+    merge_base,
+    move_branch,
+    resolve,
+    slug,
+)
+from elsabro.workspace.git.work import read_work, restore_work
+
+__all__ = [
+    "attach",
+    "branch_tip",
+    "check_branch_name",
+    "commit_work",
+    "detach",
+    "hand_over",
+    "has_uncommitted",
+    "import_objects",
+    "is_ancestor",
+    "is_checked_out",
+    "is_free",
+    "merge_base",
+    "move_branch",
+    "path_in_repository",
+    "position",
+    "read_work",
+    "resolve",
+    "restore_work",
+    "slug",
+    "tree_of_commit",
+]

@@ -1,47 +1,115 @@
-"""Running the git program."""
+"""Running the git program, either with the user's settings (`Git`) or without (`run_git`)."""
 
 import os
-import re
 import shutil
 import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO, Self
 
 from elsabro.model.errors import ElsabroError
+
+FALLBACK_IDENTITY = {
+    "GIT_AUTHOR_NAME": "elsabro",
+    "GIT_AUTHOR_EMAIL": "elsabro@localhost",
+    "GIT_COMMITTER_NAME": "elsabro",
+    "GIT_COMMITTER_EMAIL": "elsabro@localhost",
+}
+LOCK_TIMEOUT_SECONDS = 5
+ONE_PACK = ("-c", "core.bigFileThreshold=1", "-c", "core.compression=0")
+"""Options for `git add`: one uncompressed pack is much quicker than a file for each object."""
+
+_INHERITED = (
+    "GIT_ASKPASS",
+    "GIT_ATTR_NOSYSTEM",
+    "GIT_AUTHOR_",
+    "GIT_COMMITTER_",
+    "GIT_CONFIG_",
+    "GIT_EXEC_PATH",
+    "GIT_LFS_",
+    "GIT_SSH",
+    "GIT_SSL_",
+)
+"""Prefixes of git's variables that are the user's settings. Others may name another repository."""
+
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.fsync": "committed,reference",
+    "core.fsyncMethod": "batch",
+    "core.filesRefLockTimeout": str(LOCK_TIMEOUT_SECONDS * 1000),
+    "reftable.lockTimeout": str(LOCK_TIMEOUT_SECONDS * 1000),
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
 
 
 def has_git() -> bool:
     return shutil.which("git") is not None
 
 
-def run_git(
-    folder: Path, *words: str, highest_exit: int = 0, stdin: bytes = b"", as_user: bool = False
-) -> bytes:
-    """Git's output. It reads no settings, and sees no repository, but those of `folder`.
+@dataclass(frozen=True)
+class Git:
+    """A repository, in which commands run with the user's settings but without hooks."""
 
-    With `as_user` it reads the user's settings too, and finds a repository around `folder`.
-    """
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    env |= {
-        "GIT_CONFIG_NOSYSTEM": "1",
-        "GIT_CONFIG_GLOBAL": os.devnull,
-        "GIT_CEILING_DIRECTORIES": str(folder.resolve().parent),
-    }
-    if as_user:
-        env = {k: v for k, v in os.environ.items() if not re.match("GIT_(?!CONFIG_)", k)}
-    identity = ("-c", "user.name=elsabro", "-c", "user.email=elsabro@localhost")
-    done = subprocess.run(
-        ["git", *identity, *words],
-        cwd=folder,
-        env=env,
-        input=stdin,
-        capture_output=True,
-        start_new_session=True,  # Ctrl-C is for the run to act on, and no failure of git
-    )
-    if not 0 <= done.returncode <= highest_exit:
-        said = done.stderr.decode(errors="replace").strip()
-        hint = "Check that git works and that the disk has room."
-        raise ElsabroError("GIT_FAILED", f"`git {' '.join(words)}` failed: {said}", hint)
-    return done.stdout
+    top: Path
+    """The top of the working tree."""
+    folder: Path
+    """The folder that holds HEAD and the index."""
+    common: Path
+    """The folder that holds objects and refs. It differs from `folder` in a linked worktree."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+    def with_env(self, env: Mapping[str, str]) -> Self:
+        return replace(self, env={**self.env, **env})
+
+    def run(
+        self,
+        *words: str,
+        stdin: bytes | IO[bytes] | None = None,
+        stdout: IO[bytes] | None = None,
+        highest_exit: int = 0,
+    ) -> bytes:
+        """Run a command and return its output, unless that goes to the file `stdout`."""
+        env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("GIT_") or name.startswith(_INHERITED)
+        }
+        env |= {
+            "GIT_DIR": str(self.folder),
+            "GIT_WORK_TREE": str(self.top),
+            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_TERMINAL_PROMPT": "0",
+            **self.env,
+        }
+        return _run(self.top, words, _SETTINGS | dict(self.settings), env, highest_exit, stdin, stdout)
+
+    def text(self, *words: str, stdin: bytes | None = None, highest_exit: int = 0) -> str:
+        """Run a command and return its output without the last newline."""
+        output = self.run(*words, stdin=stdin, highest_exit=highest_exit)
+        return os.fsdecode(output).removesuffix("\n")
+
+    def lines(self, *words: str, stdin: bytes | None = None) -> list[str]:
+        return os.fsdecode(self.run(*words, stdin=stdin)).split("\n")[:-1]
+
+    def records(self, *words: str, highest_exit: int = 0) -> list[str]:
+        """Run a command that was given `-z`, and split its output."""
+        return os.fsdecode(self.run(*words, highest_exit=highest_exit)).split("\0")[:-1]
+
+
+def terminated(items: Iterable[str], end: str = "\n") -> bytes:
+    """Encode items as the input of a command, each followed by `end`."""
+    return os.fsencode("".join(item + end for item in items))
+
+
+def run_git(folder: Path, *words: str, highest_exit: int = 0) -> bytes:
+    """Git's output. It reads no settings, and sees no repository, but those of `folder`."""
+    return _run(folder, words, {}, _without_settings(folder), highest_exit)
 
 
 def commit_all(folder: Path, message: str) -> None:
@@ -49,7 +117,49 @@ def commit_all(folder: Path, message: str) -> None:
     run_git(folder, "init", "--quiet", "--template=", "--initial-branch=main")
     with (folder / ".git/config").open("a") as config:
         config.write("[core]\n    autocrlf = false\n")
-    # One uncompressed pack is several times quicker than a compressed file for each object.
-    packed = ("-c", "core.bigFileThreshold=1", "-c", "core.compression=0")
-    run_git(folder, *packed, "add", "--all", "--force")
+    run_git(folder, *ONE_PACK, "add", "--all", "--force")
     run_git(folder, "-c", "gc.auto=0", "commit", "--quiet", "--allow-empty", "--message", message)
+
+
+def _without_settings(folder: Path) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    return env | {
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CEILING_DIRECTORIES": str(folder.resolve().parent),
+        **FALLBACK_IDENTITY,
+    }
+
+
+def _run(
+    folder: Path,
+    words: Sequence[str],
+    settings: Mapping[str, str],
+    env: Mapping[str, str],
+    highest_exit: int,
+    stdin: bytes | IO[bytes] | None = None,
+    stdout: IO[bytes] | None = None,
+) -> bytes:
+    options = [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
+    with ExitStack() as stack:
+        if isinstance(stdin, bytes):
+            # Git outlives us if we are killed, and would act on half of what a pipe was to bring.
+            data, stdin = stdin, stack.enter_context(tempfile.TemporaryFile())
+            stdin.write(data)
+        if stdin:
+            stdin.flush()
+            os.lseek(stdin.fileno(), 0, os.SEEK_SET)
+        done = subprocess.run(
+            ["git", *options, *words],
+            cwd=folder,
+            env=env,
+            stdin=stdin or subprocess.DEVNULL,
+            stdout=stdout or subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is for the run to act on, and no failure of git
+        )
+    if not 0 <= done.returncode <= highest_exit:
+        said = done.stderr.decode(errors="replace").strip()
+        hint = "Check that git works and that the disk has room."
+        raise ElsabroError("GIT_FAILED", f"`git {' '.join(words)}` failed: {said}", hint)
+    return done.stdout or b""
