@@ -87,7 +87,9 @@ class Git:
             "GIT_TERMINAL_PROMPT": "0",
             **self.env,
         }
-        return _run(self.top, words, _SETTINGS | dict(self.settings), env, highest_exit, stdin, stdout)
+        return _run(
+            self.top, words, _SETTINGS | dict(self.settings), env, highest_exit, stdin, stdout
+        )
 
     def text(self, *words: str, stdin: bytes | None = None, highest_exit: int = 0) -> str:
         """Run a command and return its output without the last newline."""

@@ -125,7 +125,9 @@ def _stage(trees: Trees, scratch: Git, entries: Mapping[str, Entry | None]) -> d
             with place.open("xb") as file:
                 file.writelines(trees.pieces(entry))
             place.chmod(entry.mode | 0o400)
-    scratch.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=terminated(leaves, "\0"))
+    scratch.run(
+        "update-index", "--add", "--replace", "-z", "--stdin", stdin=terminated(leaves, "\0")
+    )
     return {path: item for path, item in index_items(scratch).items() if path in leaves}
 
 

@@ -106,7 +106,9 @@ def _check_out(trees: Trees, part: _Part, paths: list[str], limit: int) -> dict[
     if not paths:
         return {}
     with scratch_worktree(part.git, part.commit) as scratch:
-        scratch.run("checkout-index", "-z", "--stdin", stdin=terminated(map(part.inner, paths), "\0"))
+        scratch.run(
+            "checkout-index", "-z", "--stdin", stdin=terminated(map(part.inner, paths), "\0")
+        )
         files = {path: scratch.top / part.inner(path) for path in paths}
         return store_files(trees, {p: f for p, f in files.items() if f.lstat().st_size <= limit})
 

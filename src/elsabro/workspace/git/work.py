@@ -135,7 +135,9 @@ def _changed_refs(git: Git, baseline: Baseline) -> dict[str, str]:
     if left := set(_LEFT_DETACHED.findall(read_text(git.folder / "logs/HEAD"))):
         held = {*current.values(), *_shared_tips(baseline), *filter(None, [position_of(git).head])}
         revisions = terminated([*left, *(f"^{tip}" for tip in held)])
-        lost = left.intersection(git.lines("rev-list", "--ignore-missing", "--stdin", stdin=revisions))
+        lost = left.intersection(
+            git.lines("rev-list", "--ignore-missing", "--stdin", stdin=revisions)
+        )
         refs |= {DETACHED + commit[:12]: commit for commit in sorted(lost)}
     return refs
 
