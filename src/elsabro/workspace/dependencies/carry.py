@@ -4,7 +4,6 @@ import os
 import re
 import stat
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -58,16 +57,13 @@ class _Parent:
         if not status or not _same(status_at(place), original):
             return
         if not original and not self._originals.get(os.path.dirname(path)):
-            with suppress(FileExistsError, NotADirectoryError):
-                os.makedirs(folder, exist_ok=True)
+            os.makedirs(folder, exist_ok=True)
         if not os.path.isdir(folder):  # another branch has removed it
             return
         if status.is_folder:
             os.makedirs(place, stat.S_IMODE(status.mode) | stat.S_IRWXU, exist_ok=True)
         else:
-            draft = folder + b"/" + DRAFT
-            remove(draft)
-            self._copier.copy(path, status, draft=draft)
+            self._copier.copy(path, status, draft=folder + b"/" + DRAFT)
 
     def _remove(self, path: bytes) -> None:
         """Remove what the branch had a copy of, and keep what others have put there since."""

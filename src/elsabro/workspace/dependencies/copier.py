@@ -46,19 +46,21 @@ class Copier:
                 return False
             raise
         if isinstance(content, bytes):
-            self._link(path, content, place)
+            self._link(path, content, place, draft)
         else:
             with content:
                 self._file(path, status, content, place, draft)
         return True
 
-    def _link(self, path: bytes, target: bytes, place: bytes) -> None:
+    def _link(self, path: bytes, target: bytes, place: bytes, draft: bytes | None) -> None:
         moved = self._relocation.link(path, target)
         if moved != target:
             self._relocated.add(path)
         if not (os.path.islink(place) and os.readlink(place) == moved):
-            remove(place)
-            os.symlink(moved, place)
+            remove(draft or place)
+            os.symlink(moved, draft or place)
+            if draft:
+                os.rename(draft, place)
 
     def _file(
         self, path: bytes, status: Status, original: FileIO, place: bytes, draft: bytes | None
@@ -72,14 +74,14 @@ class Copier:
                 self._relocated.add(path)
                 # Python trusts bytecode whose source has the same size and time, to the second.
                 size, mtime_ns = len(content), mtime_ns + _SECOND_NS
-        if old := status_at(place):
-            if (old.mode, old.size) == (status.mode, size) and holds_same(place, content):
-                # Only a new copy needs the original's time, for the bytecode that comes with it.
-                if not draft and old.mtime_ns != mtime_ns:
-                    os.utime(place, ns=(mtime_ns, mtime_ns))
-                return
-            if old.is_folder or not draft:
-                remove(place)
+        old = status_at(place)
+        if old and (old.mode, old.size) == (status.mode, size) and holds_same(place, content):
+            # Bytecode goes by its source's time. It is copied by `sync`, but not carried back.
+            if not draft and old.mtime_ns != mtime_ns:
+                os.utime(place, ns=(mtime_ns, mtime_ns))
+            return
+        if old or draft:
+            remove(draft or place)
         write_new(draft or place, content, status.mode, mtime_ns)
         if draft:
             os.rename(draft, place)

@@ -15,7 +15,7 @@ from elsabro.workspace.dependencies.copier import Copier
 from elsabro.workspace.dependencies.files import is_direct, remove
 from elsabro.workspace.dependencies.inventory import Inventory, Status, status_at, status_of
 from elsabro.workspace.dependencies.record import Record, as_roots
-from elsabro.workspace.dependencies.relocation import Relocation
+from elsabro.workspace.dependencies.relocation import Relocation, stands_for_target
 from elsabro.workspace.ignore import outward
 from elsabro.workspace.stamps import ctime_has_settled
 
@@ -109,7 +109,10 @@ class _Copies:
     def update(self, source: bytes, copier: Copier) -> bool:
         """Copy what has changed in `source`, and say whether anything had."""
         began_ns = time.time_ns()
-        found = Inventory.take(source, self._record.roots, follow=True)
+        roots = self._record.roots
+        found = Inventory.take(
+            source, roots, {r for r in roots if stands_for_target(source, r, roots)}
+        )
         changes = {path: status for path, _, status in found.changes_since(self._originals)}
         doubted = {path: found.get(path) for path in self._record.unsettled - changes.keys()}
         self._record.unsettled = set()

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 
@@ -55,13 +55,14 @@ class Inventory:
         self._decoded: dict[bytes, _Listing] = {}
 
     @classmethod
-    def take(cls, top: bytes, roots: Iterable[bytes], *, follow: bool = False) -> "Inventory":
-        """Look at the disk. With `follow`, a root that is a link counts as what it leads to."""
+    def take(cls, top: bytes, roots: Iterable[bytes], follow: Container[bytes] = ()) -> "Inventory":
+        """Look at the disk. A root in `follow` counts as what its link leads to."""
         listing: _Listing = {}
         for root in roots:
-            if follow or is_direct(top, os.path.dirname(root)):
+            if is_direct(top, os.path.dirname(root)):
                 with suppress(OSError):
-                    listing[root] = status_of(os.stat(top + b"/" + root, follow_symlinks=follow))
+                    found = os.stat(top + b"/" + root, follow_symlinks=root in follow)
+                    listing[root] = status_of(found)
         encoded = {b"": _encode(listing)}
         todo = [root for root, status in listing.items() if status.is_folder]
         while todo:

@@ -36,6 +36,7 @@ class Record(Struct):
 
     def save(self, file: Path) -> None:
         draft = file.with_name(file.name + ".draft")
+        draft.parent.mkdir(parents=True, exist_ok=True)
         draft.write_bytes(msgspec.msgpack.encode(self))
         draft.replace(file)
 

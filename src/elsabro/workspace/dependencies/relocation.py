@@ -13,11 +13,14 @@ _NAMES_PATHS = re.compile(
     rb"""(?:^|/)(?:
         (?P<script> \.?bin/[^/]+ )
       | (?P<url> direct_url\.json )
-      | (?P<code> [^/]*editable[^/]*\.py | \.pnpm-workspace-state[^/]*\.json )
+      | (?P<code> _[^/]*editable[^/]*\.py | \.pnpm-workspace-state[^/]*\.json )
       | (?P<plain> [^/]+\.(?:pth|egg-link) | pyvenv\.cfg | RECORD | \.modules\.yaml )
     )$""",
     re.VERBOSE,
 )
+_PACKAGES_OWN = re.compile(rb"(?:node_modules|site-packages)/(?:.*/)?bin/[^/]+$")
+"""Such a script is as its author wrote it, so `/app` in it does not mean a checkout at /app."""
+
 _ACTIVATED = re.compile(rb"""^\s*(?:export )?VIRTUAL_ENV=["']?(/.*?)["']?$""", re.MULTILINE)
 _INTERPRETER_HOME = re.compile(rb"^home *= *(/.*?)(?:/bin)?$", re.MULTILINE)
 _PYTHON_SHEBANG = re.compile(rb"#! *(/.*/(?:python|pypy)[^/\s]*)(.*)\n")
@@ -49,25 +52,24 @@ class Relocation:
         }
         longest_first = sorted(self._spellings, key=len, reverse=True)
         self._mention = re.compile(
-            rb"""(?<![\w.~-])(?:%s)(?=[/"':;,)\r\n]|\Z)"""
+            rb"""(?<![\w.~})-])(?:%s)(?=[/"':;,)\r\n]|\Z)"""
             % b"|".join(map(re.escape, longest_first))
         )
 
     def _add_root(self, root: bytes, roots: Sequence[bytes]) -> None:
         place, new = (os.path.join(top, root) for top in (self._source, self._target))
-        if (real := os.path.realpath(place)) != place:
-            self.moves.setdefault(real, new)
+        if stands_for_target(self._source, root, roots):
+            self.moves.setdefault(os.path.realpath(place), new)
         # A virtual environment names the place where it was made, though it may have moved since.
         for made_at in _ACTIVATED.findall(read_small(place + b"/bin/activate")):
-            if self.path(made_at) != new:
-                self.moves.setdefault(made_at, new)
             project = made_at.removesuffix(b"/" + root)
             if os.path.realpath(project) == self._source:
                 self.moves[project] = self._target
+            elif not _lies_in(self.path(made_at), self._target, roots):
+                self.moves.setdefault(made_at, new)
         # Its interpreter may be installed in the project, in a folder that is not copied.
         for home in _INTERPRETER_HOME.findall(read_small(place + b"/pyvenv.cfg")):
-            inner = os.path.relpath(self.path(home), self._target)
-            if self.path(home) != home and set(roots).isdisjoint(outward(inner)):
+            if self.path(home) != home and not _lies_in(self.path(home), self._target, roots):
                 self.moves.setdefault(home, home)
 
     def path(self, old: bytes) -> bytes:
@@ -92,7 +94,7 @@ class Relocation:
     @staticmethod
     def applies_to(path: bytes) -> bool:
         """Whether installers write absolute paths into files of this name."""
-        return _NAMES_PATHS.search(path) is not None
+        return bool(_NAMES_PATHS.search(path)) and not _PACKAGES_OWN.search(path)
 
     def text(self, path: bytes, data: bytes) -> bytes:
         """The content of the copy of the file at `path`."""
@@ -113,6 +115,23 @@ class Relocation:
             return escape(self._spellings[mention[0]], before)
 
         return shebang + self._mention.sub(replace, data)
+
+
+def stands_for_target(source: bytes, root: bytes, roots: Sequence[bytes]) -> bool:
+    """Whether a root is a link whose copy must be a copy of what it leads to.
+
+    A link into another root stays a link, and so does a package's in `node_modules`.
+    """
+    place = os.path.join(source, root)
+    return (
+        os.path.islink(place)
+        and b"node_modules" not in root.split(b"/")[:-1]
+        and not _lies_in(os.path.realpath(place), source, roots)
+    )
+
+
+def _lies_in(place: bytes, top: bytes, roots: Sequence[bytes]) -> bool:
+    return any(outer in roots for outer in outward(os.path.relpath(place, top)))
 
 
 def _shebang(interpreter: bytes, options: bytes) -> bytes:
