@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,7 @@ from elsabro.engine.stand_in import StandIn
 from elsabro.garbage import collected_less_often
 from elsabro.model.errors import BadInput
 from elsabro.model.events import Event, Note, Source
+from elsabro.model.flows import Available, FlowInput
 from elsabro.model.ids import RunId
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.run_requests import RunRequest, Start
@@ -35,6 +36,9 @@ from elsabro.store.database import Sql
 if TYPE_CHECKING:
     from elsabro.api.guards import Guards
     from elsabro.api.pulling import Pulled
+    from elsabro.api.recovery import RecoveryService
+    from elsabro.api.revisions import Revisions
+    from elsabro.api.run_processes import RunProcesses
 
 
 class Project:
@@ -44,12 +48,14 @@ class Project:
         self.runtime = runtime
         self.root = runtime.root
         self.settings = runtime.settings
-        self._overrides = overrides or {}
+        self.overrides = overrides or {}
+        """The settings that `open` was given, which are merged over the files."""
         self.programs = Programs(runtime)
         self.driving = Driving(runtime, self.programs)
         self.interrupts = Interrupts(runtime, self.driving)
         self.checkpoints = Checkpoints(runtime)
         self.respond = self.interrupts.respond
+        self.settings_of = runtime.settings_of
         self._read = runtime.store.read
 
     @cached_property
@@ -59,9 +65,50 @@ class Project:
 
         return Guards(self.runtime)
 
+    @cached_property
+    def revisions(self) -> "Revisions":
+        """Values that change with the runs, questions, checkpoints and guards, for polling."""
+        from elsabro.api.revisions import Revisions
+
+        return Revisions(self.runtime)
+
+    def run_processes(self, *, attached: bool) -> "RunProcesses":
+        """A way to give each run a process of its own. An `attached` one ends with this process."""
+        from elsabro.api.run_processes import RunProcesses
+
+        if self.runtime.stand_in:
+            message = "A script cannot stand in for the agents of another process."
+            raise BadInput("INVALID_ARGUMENT", message, "Keep the runs in this process.")
+        return RunProcesses(self.root, self.overrides, attached=attached)
+
+    def recovery_service(
+        self, continue_run: Callable[[RunId], Awaitable[None]]
+    ) -> "RecoveryService":
+        """A service that calls `continue_run` for each run that needs a process and has none."""
+        from elsabro.api.recovery import RecoveryService
+
+        return RecoveryService(self.runtime, continue_run)
+
+    def flows(self) -> list[Available]:
+        """The flows that can be started by name."""
+        from elsabro.flows.finding import available
+
+        return available(self.root)
+
+    async def flow_inputs(self, flow: str) -> list[FlowInput]:
+        """Check a flow as `validate` does, and return the inputs that it takes."""
+        return self.programs.inputs_of(self.validate(flow))
+
+    def team_request(self, pattern: str, task: str, config: Mapping[str, Any] | None) -> Start:
+        """The request that has a team work on a task. Raises BadInput if it could not."""
+        from elsabro.api import collab
+
+        flow, inputs = collab.prepare(self.runtime, pattern, task, config)
+        return Start(flow=self.validate(flow).ref, inputs=inputs)
+
     def refresh(self) -> None:
         """Read the settings files again, for the runs that start from now on."""
-        written, self.settings = _read_settings(self.root, self._overrides)
+        written, self.settings = _read_settings(self.root, self.overrides)
         self.runtime.config, self.runtime.settings = written, parse_settings(written)
 
     def validate(self, flow: Flow, *, agent: str | None = None) -> Source:
@@ -123,6 +170,18 @@ class Project:
             max_usd=request.max_usd,
             max_calls=request.max_calls,
         )
+
+    async def submit(self, request: RunRequest) -> RunId:
+        """Start or resume a run in the background, and return once it is on disk as ACTIVE."""
+        return await self.driving.in_background(await self.begin(request), wait=request.wait)
+
+    async def continue_run(self, run: RunId) -> None:
+        """Go on with a run in the background, but end no wait that only a person may end.
+
+        It does nothing if another process has the run, or if the run has ended.
+        """
+        if started := await self.driving.take_up(run):
+            await self.driving.in_background(started)
 
     async def join(self, run: str, *, wait: bool = False) -> Run:
         """Return when a run ends or pauses, whichever process has it. With `wait`, a pause that
@@ -248,6 +307,11 @@ class Project:
             return reading.summaries(db, rows, now)
 
         return self._read(read)
+
+    def summary(self, run: str) -> RunSummary:
+        """One run, as `runs` lists it."""
+        run_id, now = self.find(run), self.runtime.clock.now()
+        return self._read(lambda db: reading.summaries(db, [runs.get(db, run_id)], now))[0]
 
     def follower(self, run: str) -> Follower:
         return Follower(self.runtime.store, self.find(run))

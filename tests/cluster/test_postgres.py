@@ -9,7 +9,6 @@ import pytest
 
 import elsabro
 from elsabro import Conflict, testing
-from elsabro.api.caretaker import Caretaker
 from elsabro.store import checkpoints, open_store, shared
 from support import Workspace
 from support.calls import until
@@ -97,7 +96,9 @@ async def test_a_run_goes_on_only_in_the_workspace_that_it_began_in(
     async with elsabro.open(theirs.root) as other:
         assert (await other.interrupts.show(run.interrupts[0].id)).changed_files == []
         assert (await other.respond(run.interrupts[0].id, "approve")).status == "PAUSED"
-        await Caretaker(other.runtime, other.driving).look()
+        recovery = other.recovery_service(other.continue_run)
+        recovery.poll()
+        await recovery.idle()
         first = (await other.checkpoints.list(run.id))[-1].checkpoint_id
         for attempt in (other.resume(run.id), other.checkpoints.restore(first)):
             with pytest.raises(Conflict, match="another workspace"):

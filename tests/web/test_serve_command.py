@@ -37,7 +37,8 @@ def test_serve_resumes_a_killed_run_but_not_one_stopped_by_ctrl_c(workspace, led
         listing = httpx2.URL(url).join("/api/runs")
         wanted = ["COMPLETE", "INTERRUPTED"]
         eventually(lambda: [run["status"] for run in http.get(listing).json()] == wanted)
-        assert ledger.lines == [*pids, str(server.pid)]
+        *earlier, resumed = ledger.lines
+        assert (earlier, resumed in (*pids, str(server.pid))) == (pids, False)
 
         with http.stream("GET", listing.join("live?topics=runs")):  # an open page does not keep it
             server.send_signal(signal.SIGINT)

@@ -63,8 +63,12 @@ class Guards:
         for run in runtime.live.values():
             if before != circuit.state and agent in run.state.agents and not run.stopping:
                 run.emit(Note("circuit.changed", data=circuit.change(agent, before)))
-        runtime.part(Waits).wake()
+        self.wake_calls()
         return circuit.status(self._now())
+
+    def wake_calls(self) -> None:
+        """Have this process's calls that wait for a breaker or a provider look again at once."""
+        self._runtime.part(Waits).wake()
 
     async def use_fallback(self, run: RunId, agent: str) -> int:
         """Have a run of this process stop waiting for an agent. Returns how many calls waited.

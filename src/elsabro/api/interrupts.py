@@ -22,7 +22,7 @@ from elsabro.model.interrupts import Interrupt, QuestionType
 from elsabro.model.text import printable
 from elsabro.model.values import Count, argument
 from elsabro.model.views import Run
-from elsabro.store import interrupts, runs
+from elsabro.store import interrupts, pulse, runs
 from elsabro.store.database import Op, Sql
 
 
@@ -43,6 +43,15 @@ class Interrupts:
             return self._read(lambda db: interrupts.pending(db, now, limit))
         stored = self._read(lambda db: interrupts.undelivered(db, runs.find(db, run)))
         return [s.asked for s in stored if s.outcome_at(now) is None][:limit]
+
+    async def count(self) -> int:
+        """How many questions are open."""
+        return len(self._read(lambda db: pulse.of_questions(db, self._now())))
+
+    def check_open(self, question: Interrupt) -> None:
+        """Raise Conflict, with the reason, if the question can no longer be answered."""
+        if question.status != "pending":
+            raise interrupts.too_late(question)
 
     async def history(
         self, run: str | None = None, *, type: QuestionType | None = None, limit: int | None = None
@@ -132,8 +141,7 @@ class Interrupts:
         refuse_agents("answer a question")
         stored = self._get(id)
         question = stored.at(self._now())
-        if question.status != "pending":
-            raise interrupts.too_late(question)
+        self.check_open(question)
         data, secrets = read_answer(question, option, fields or {})
         if secrets:
             self._check_key(question.run_id)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from elsabro import callables
 from elsabro.engine.driver import Program
@@ -15,19 +15,11 @@ from elsabro.flows.functions import FlowFunction
 from elsabro.model.annotations import hints_of
 from elsabro.model.errors import BadInput
 from elsabro.model.events import Source
+from elsabro.model.flows import FlowInput
 from elsabro.model.settings import merge
-from elsabro.model.values import Json
 
 Flow = FlowFunction | str | os.PathLike[str]
 """A Python flow, `file.py:function`, a flow file's path, or a flow's name."""
-
-
-class FlowInput(Struct, frozen=True):
-    name: str
-    type: Json
-    required: bool
-    description: str | None = None
-    default: Json = None
 
 
 class Programs:

@@ -5,22 +5,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
-
 from elsabro.config import read_document
 from elsabro.model.errors import BadInput
+from elsabro.model.flows import Available
 from elsabro.model.problems import suggest
 
 FOLDER = ".planning/flows"
 BUILT_IN = Path(__file__).resolve().with_name("builtin")
 ENDINGS = (".yaml", ".yml", ".json")
-
-
-class Available(Struct, frozen=True):
-    name: str
-    description: str | None
-    origin: str
-    """`built-in`, or the file's path from the project's root."""
 
 
 def find(flow: str, root: Path, bases: Iterable[Path]) -> Path:

@@ -7,14 +7,13 @@ from typing import Annotated, Any, Literal
 import pydantic
 from mcp.server.mcpserver import Elicit, Resolve
 
-from elsabro.api.detach import launch
+from elsabro.launch import launch
 from elsabro.mcp.commands import Result, reading, refusal, result_of
 from elsabro.model.interrupts import Field, Interrupt
 from elsabro.model.text import answer_command, question_text
 from elsabro.model.values import plain
-from elsabro.store.interrupts import too_late
 
-_PATIENCE = 20
+_RUN_TIMEOUT_SECONDS = 20
 _KINDS = {"text": str, "number": float, "boolean": bool}
 
 
@@ -22,8 +21,7 @@ def respond_tool(root: Path) -> Callable[..., Awaitable[Result]]:
     async def ask_the_person(id: str) -> Elicit[pydantic.BaseModel]:
         async with reading(root) as project:
             question = await project.interrupts.show(id)
-            if question.status != "pending":
-                raise too_late(question)
+            project.interrupts.check_open(question)
         if any(field.type == "secret" and field.required for field in question.display.fields):
             hint = f"The person answers on the page, or with `{answer_command(question)}`."
             raise refusal("SECRET_IN_ARGUMENT", "A secret never passes through MCP.", hint)
@@ -37,7 +35,7 @@ def respond_tool(root: Path) -> Callable[..., Awaitable[Result]]:
         option = given.pop(type(answer).model_fields["option"].alias or "option")
         fields = [f"--field={name}={_typed(value)}" for name, value in given.items()]
         words = ["-C", str(root), "interrupt", "respond", "--json", *fields, "--", id, option]
-        done = await launch(words, root, _PATIENCE)
+        done = await launch(words, root, _RUN_TIMEOUT_SECONDS)
         if done.code is not None:
             return result_of(done.stdout)
         async with reading(root) as project:

@@ -11,10 +11,7 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import Field
 
-from elsabro.api import collab
-from elsabro.api.detach import detach
 from elsabro.mcp.commands import Command, Result, reading, result_of, words_of
-from elsabro.model.run_requests import Start
 
 _LONGEST_WAIT = 50
 """Seconds. Many clients give a request up after a minute."""
@@ -167,10 +164,8 @@ class Tools:
     ) -> Result:
         """Have a team work on a task, in the background. Follow it with `status`."""
         async with reading(self._root) as project:
-            flow, inputs = collab.prepare(project.runtime, pattern, task, config)
-            started = await detach(
-                self._root, Start(flow=project.validate(flow).ref, inputs=inputs)
-            )
+            request = project.team_request(pattern, task, config)
+            started = await project.run_processes(attached=False).submit(request)
         return await self.status(started)
 
     async def collab_auto(self, task: str) -> Result:

@@ -14,13 +14,13 @@ FOLDER = Path(__file__).parent / "files"
 _HOOK = "elsabro plugin hook"
 
 
-def install() -> Path:
-    """Install a copy whose hooks name this very Python, so that `elsabro` need not be on PATH."""
+def install(claude: str) -> Path:
+    """Install a copy whose hooks name this very Python, so that `elsabro` need not be on PATH.
+
+    `claude` is the path of Claude Code.
+    """
     import platformdirs
 
-    from elsabro.agents.backends.claude import program
-
-    claude = shutil.which("claude") or program()
     copy = Path(platformdirs.user_data_dir("elsabro")) / "plugin"
     shutil.copytree(FOLDER, copy, dirs_exist_ok=True)
     hooks = copy / "hooks" / "hooks.json"

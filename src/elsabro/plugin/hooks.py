@@ -11,12 +11,12 @@ from typing import Any
 from msgspec import Struct
 
 from elsabro import project as projects
-from elsabro.api.detach import launch
+from elsabro.launch import launch
 from elsabro.model.errors import ElsabroError
 from elsabro.model.status import RunStatus
 from elsabro.model.text import printable, question_title
 
-PATIENCE = 20
+COMMAND_TIMEOUT_SECONDS = 20
 _MOST_TEXT = 9000
 """Claude Code takes 10,000 characters of context from a hook."""
 _MENTIONED = 5
@@ -54,7 +54,7 @@ async def _carry_out(given: HookInput) -> str | None:
     except ValueError as error:
         return f"elsabro did nothing, because the arguments cannot be read: {error}."
     words = [command, *arguments] if arguments else _WITHOUT_ARGUMENTS[command]
-    done = await launch(words, Path(given.cwd), PATIENCE)
+    done = await launch(words, Path(given.cwd), COMMAND_TIMEOUT_SECONDS)
     outcome = "goes on in the background" if done.code is None else f"exited with {done.code}"
     printed = _quoted(f"{done.stderr}{done.stdout}".strip())
     if len(printed) > _MOST_TEXT:

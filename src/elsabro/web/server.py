@@ -5,11 +5,11 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import Context
 from dataclasses import dataclass, field
 
 import uvicorn
 
-from elsabro.engine.scope import detached
 from elsabro.model.errors import BadInput, Conflict
 from elsabro.project import Project
 from elsabro.web.app import make_app
@@ -43,10 +43,17 @@ class _Uvicorn(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serving(project: Project, port: int | None = None) -> AsyncIterator[Server]:
-    """Serve the page while in the block. Port 0 is any; None is the usual one if that is free."""
+async def serving(
+    project: Project, port: int | None = None, *, process_per_run: bool = False
+) -> AsyncIterator[Server]:
+    """Serve the page while in the block. Port 0 is any; None is the usual one if that is free.
+
+    Runs go on in this process, where the project's callbacks hear of them. With `process_per_run`
+    each has a process of its own, and is interrupted when the block ends.
+    """
+    site = Site(project, process_per_run=process_per_run)
     with _listen(port) as listener:
-        port, token, site = listener.getsockname()[1], secrets.token_urlsafe(32), Site(project)
+        port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
         config = uvicorn.Config(
             make_app(site, token, port),
             lifespan="off",
@@ -59,14 +66,20 @@ async def serving(project: Project, port: int | None = None) -> AsyncIterator[Se
             timeout_graceful_shutdown=5,
         )
         http = _Uvicorn(config)
-        answering, caring = detached(http.serve([listener])), detached(site.caretaker.watch())
+        # An empty context keeps these out of any run in whose step the server was started.
+        answering = asyncio.create_task(http.serve([listener]), context=Context())
+        recovering = asyncio.create_task(site.recovery.watch(), context=Context())
         try:
             while not (http.started or answering.done()):
                 await asyncio.sleep(0.001)
             yield Server(f"http://{_HOST}:{port}", token, answering)
         finally:
             site.closing = http.should_exit = True
-            await asyncio.gather(answering, _stop(caring))
+            try:
+                await asyncio.gather(answering, _stop(recovering))
+            finally:
+                if site.processes:
+                    await site.processes.close()
 
 
 async def _stop(task: asyncio.Task[None]) -> None:

@@ -1,22 +1,22 @@
 """What the requests to one server share."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from elsabro.api.caretaker import Caretaker
-from elsabro.model.ids import RunId
 from elsabro.project import Project
-from elsabro.store import runs
 from elsabro.web.watch import Watch
 
 _WATCHED_RUNS = 8
 
 
 class Site:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, *, process_per_run: bool) -> None:
         self.project = project
-        self.caretaker = Caretaker(project.runtime, project.driving)
+        self.processes = project.run_processes(attached=True) if process_per_run else None
+        self.executor = self.processes or project
+        """Carries out the runs, and all else that imports a user's Python code."""
+        self.recovery = project.recovery_service(self.executor.continue_run)
         self.closing = False
-        self._watch = lru_cache(_WATCHED_RUNS)(lambda run: Watch(project.follower(run)))
+        self._watch = lru_cache(_WATCHED_RUNS)(partial(Watch, project))
 
     def current(self) -> Project:
         """The project, with the settings files as they are now and not as the server found them."""
@@ -28,6 +28,3 @@ class Site:
         watch = self._watch(self.project.find(run))
         watch.catch_up()
         return watch
-
-    def row(self, run_id: RunId) -> runs.RunRow:
-        return self.project.runtime.store.read(lambda db: runs.get(db, run_id))

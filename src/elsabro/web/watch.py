@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from elsabro.engine.reading import Follower
 from elsabro.model import events as e
 from elsabro.model.agents import Usage
 from elsabro.model.errors import ErrorInfo
@@ -18,6 +17,7 @@ from elsabro.model.status import NodeStatus, RunStatus
 from elsabro.model.time import moment
 from elsabro.model.values import Json
 from elsabro.model.views import log_entry, node_around, shown_status, tolerated_exit, waiting_keys
+from elsabro.project import Project
 from elsabro.web.graph import Box, Graph
 
 _MOST_BOXES = 60
@@ -67,8 +67,8 @@ class Outcome(Struct):
 
 
 class Watch:
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
+    def __init__(self, project: Project, run: str) -> None:
+        self._follower = project.follower(run)
         self._usage: dict[str, Usage] = defaultdict(Usage)
         """By key, with all that is beneath it."""
         self._last_note: dict[str, int] = {}

@@ -1,5 +1,7 @@
 """`plugin path|install`, and the `hook` that the plugin calls."""
 
+import shutil
+
 import msgspec
 
 from elsabro import plugin
@@ -19,8 +21,11 @@ async def path(cli: Invocation) -> None:
 @plugin_group.command
 async def install(cli: Invocation) -> None:
     """Install the plugin into Claude Code."""
+    from elsabro.agents.backends.claude import program
+
+    claude = shutil.which("claude") or program()
     said = "Installed. In a new Claude Code session, type /elsabro: to see the commands."
-    cli.show({"path": str(plugin.install())}, lambda _: [said])
+    cli.show({"path": str(plugin.install(claude))}, lambda _: [said])
 
 
 @plugin_group.command

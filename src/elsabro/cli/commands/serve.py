@@ -12,7 +12,7 @@ from elsabro.cli.parsing import command
 async def serve(cli: Invocation, port: int | None) -> None:
     from elsabro.web import serving
 
-    async with cli.open() as project, serving(project, port) as server:
+    async with cli.open() as project, serving(project, port, process_per_run=True) as server:
         about = "Runs carry on while this serves. Keep the link to yourself. Ctrl-C stops."
         cli.show({"url": server.url}, lambda _: [server.url, styled(about, "dim")])
         await server.wait()

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from elsabro.api.detach import detach as start_detached
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.options import agent_option, assignment, at_most_one, driving_options
 from elsabro.cli.parsing import FILE, command
@@ -109,7 +108,7 @@ async def resume(
 async def _launch(cli: Invocation, project: Project, request: RunRequest, detach: bool) -> int:
     """Carry out a request, in this process or in a detached one."""
     if detach:
-        await report(cli, project, await start_detached(project.root, request))
+        await report(cli, project, await project.run_processes(attached=False).submit(request))
         return 0
     with snapshot_progress(cli, project):
         started = await project.begin(request)

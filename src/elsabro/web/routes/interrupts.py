@@ -7,6 +7,7 @@ from msgspec import structs
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.text import question_sections, question_title
 from elsabro.model.values import Config, Json
+from elsabro.model.views import RunSummary
 from elsabro.web.endpoint import Limit
 from elsabro.web.site import Site
 
@@ -32,25 +33,27 @@ class AnswerRequest(Config, frozen=True):
 async def list_interrupts(site: Site, query: InboxQuery) -> list[ShownInterrupt]:
     """The open questions, oldest first."""
     waiting = await site.project.interrupts.list(query.run, limit=query.limit)
-    return [_shown(site, interrupt) for interrupt in waiting]
+    runs = {run: site.project.summary(run) for run in {question.run_id for question in waiting}}
+    return [_shown(question, runs[question.run_id]) for question in waiting]
 
 
 async def show_interrupt(site: Site, id: str) -> ShownInterrupt:
     """One question. An open one says which files have changed since it was asked."""
-    return _shown(site, await site.project.interrupts.show(id))
+    question = await site.project.interrupts.show(id)
+    return _shown(question, site.project.summary(question.run_id))
 
 
 async def respond(site: Site, id: str, body: AnswerRequest) -> ShownInterrupt:
     """Answer a question. The reply comes once that is on disk; the run goes on afterwards."""
     answered = await site.project.interrupts.answer(id, body.option, body.fields)
-    await site.caretaker.carry_on(answered.run_id)
-    return _shown(site, answered)
+    site.recovery.schedule(answered.run_id)
+    return _shown(answered, site.project.summary(answered.run_id))
 
 
-def _shown(site: Site, interrupt: Interrupt) -> ShownInterrupt:
+def _shown(interrupt: Interrupt, run: RunSummary) -> ShownInterrupt:
     return ShownInterrupt(
         **structs.asdict(interrupt),
-        flow=site.row(interrupt.run_id).flow,
+        flow=run.flow,
         title=question_title(interrupt),
         sections=question_sections(interrupt),
     )

@@ -10,11 +10,9 @@ from typing import Annotated
 from msgspec import Meta
 from starlette.responses import StreamingResponse
 
-from elsabro.engine.calls.board import read_board
 from elsabro.model.errors import ElsabroError
 from elsabro.model.ids import RunId
 from elsabro.model.values import Config
-from elsabro.store import pulse
 from elsabro.web.site import Site
 
 _POLL = 0.05
@@ -48,14 +46,11 @@ async def _changes(site: Site, probes: dict[str, Callable[[], object]]) -> Async
 
 
 def _probe(site: Site, topic: str) -> Callable[[], object]:
-    read, now = site.project.runtime.store.read, site.project.runtime.clock.now
-    run_id, troubles = RunId(topic), site.caretaker.troubles
+    revisions, run_id = site.project.revisions, RunId(topic)
     probes: dict[str, Callable[[], object]] = {
-        "inbox": lambda: read(lambda db: pulse.of_questions(db, now())),
-        "runs": lambda: read(pulse.of_runs),
-        "checkpoints": lambda: read(pulse.of_checkpoints),
-        "guards": lambda: read(read_board),
+        "inbox": revisions.questions,
+        "runs": revisions.runs,
+        "checkpoints": revisions.checkpoints,
+        "guards": revisions.guards,
     }
-    return probes.get(
-        topic, lambda: (read(lambda db: pulse.of_run(db, run_id)), troubles.get(run_id))
-    )
+    return probes.get(topic, lambda: (revisions.run(run_id), site.recovery.errors.get(run_id)))

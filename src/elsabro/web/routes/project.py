@@ -4,10 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from elsabro.api.programs import FlowInput
-from elsabro.flows.finding import Available, available
+from elsabro.model.flows import Available, FlowInput
 from elsabro.model.values import Config
-from elsabro.store import pulse
 from elsabro.web.endpoint import Name
 from elsabro.web.site import Site
 
@@ -36,20 +34,18 @@ class ResetRequest(Config, frozen=True):
 
 async def show_project(site: Site) -> ProjectView:
     """The name of the project's folder, and how many questions wait."""
-    runtime = site.project.runtime
-    waiting = runtime.store.read(lambda db: pulse.of_questions(db, runtime.clock.now()))
-    return ProjectView(runtime.root.name, len(waiting))
+    return ProjectView(site.project.root.name, await site.project.interrupts.count())
 
 
 async def list_flows(site: Site) -> list[Available]:
     """The flows that can be started by name."""
-    return available(site.project.root)
+    return site.project.flows()
 
 
 async def validate_flow(site: Site, body: FlowRequest) -> list[FlowInput]:
     """Check a flow without running it, and give its inputs."""
-    project = site.current()
-    return project.programs.inputs_of(project.validate(body.flow))
+    site.project.refresh()
+    return await site.executor.flow_inputs(body.flow)
 
 
 async def show_guards(site: Site) -> GuardsView:
@@ -66,6 +62,8 @@ async def show_guards(site: Site) -> GuardsView:
 async def reset_circuit(site: Site, body: ResetRequest) -> GuardsView:
     """Close an agent's circuit breaker."""
     await site.project.guards.reset(body.agent)
+    if site.processes:
+        site.processes.wake_calls()
     return await show_guards(site)
 
 

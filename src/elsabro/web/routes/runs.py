@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from msgspec import Struct
+import msgspec
+from msgspec import Struct, structs
 
-from elsabro.model.annotations import Text
 from elsabro.model.errors import BadInput, ErrorInfo
 from elsabro.model.policies import Budget
+from elsabro.model.run_requests import Resume, Start
 from elsabro.model.status import RunStatus
 from elsabro.model.values import Config
 from elsabro.model.views import Run, RunSummary, summarize
@@ -72,19 +73,19 @@ async def show_run(site: Site, id: str) -> Run:
 
 
 async def start_run(site: Site, body: StartRequest) -> Run:
-    """Start a run in the server's process, with the settings files as they are now."""
+    """Start a run in the background, with the settings files as they are now."""
     project = site.current()
-    inputs = {name: Text(text) for name, text in body.texts.items()} | body.inputs
-    run_id = await project.start(body.flow, inputs, max_usd=body.max_usd, max_calls=body.max_calls)
-    return await project.status(run_id)
+    texts = {name: text for name, text in body.texts.items() if name not in body.inputs}
+    request = msgspec.convert(structs.asdict(body) | {"texts": texts}, Start)
+    return await project.status(await site.executor.submit(request))
 
 
 async def resume_run(site: Site, id: str, body: BudgetRequest) -> Run:
-    """Go on with a run in the server's process. It answers no question."""
-    project = site.project
-    started = await project.reopen(project.find(id), max_usd=body.max_usd, max_calls=body.max_calls)
-    site.caretaker.troubles.pop(started.run.id, None)
-    return await project.status(await project.driving.in_background(started))
+    """Go on with a run in the background. It answers no question."""
+    request = Resume(run=site.project.find(id), max_usd=body.max_usd, max_calls=body.max_calls)
+    run_id = await site.executor.submit(request)
+    site.recovery.errors.pop(run_id, None)
+    return await site.project.status(run_id)
 
 
 async def cancel_run(site: Site, id: str, body: CancelRequest) -> Run:
@@ -104,9 +105,9 @@ async def show_overview(site: Site, id: str, query: BoxQuery) -> Overview:
     return Overview(
         run,
         state.inputs,
-        state.budget or site.project.runtime.settings_of(state.source).budget,
+        state.budget or site.project.settings_of(state.source).budget,
         idle and not only_asks,
-        site.caretaker.troubles.get(state.id) if idle else None,
+        site.recovery.errors.get(state.id) if idle else None,
         watch.graph_view(query.box),
         bool(watch.messages),
     )

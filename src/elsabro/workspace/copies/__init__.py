@@ -66,7 +66,10 @@ class Site:
 
     def environment(self, links: list[str]) -> dict[str, str]:
         """What keeps a process in the copy from reaching for the workspace."""
-        paths = [str(Path(__file__).parents[1] / "dependencies/startup"), os.environ.get("PYTHONPATH")]
+        paths = [
+            str(Path(__file__).parents[1] / "dependencies/startup"),
+            os.environ.get("PYTHONPATH"),
+        ]
         env = {
             "ELSABRO_WORKSPACE": str(self._workspace),
             "ELSABRO_COPY": str(self.path),

@@ -1,7 +1,6 @@
 import pytest
 
 import elsabro
-from elsabro.api.caretaker import Caretaker
 from elsabro.engine import driver
 from elsabro.store import runs
 from elsabro.web import serving
@@ -9,8 +8,8 @@ from support.web import Api, reaches
 
 
 @pytest.fixture
-def caretaker(project):
-    return Caretaker(project.runtime, project.driving)
+def recovery(project):
+    return project.recovery_service(project.continue_run)
 
 
 async def decide(ctx):
@@ -34,17 +33,22 @@ async def left_by_a_crash(project, flow=quick, *, run_id=None, queue=None):
     return run.id
 
 
-async def is_left_alone(project, caretaker, run_id):
+async def poll(recovery):
+    recovery.poll()
+    await recovery.idle()
+
+
+async def is_left_alone(project, recovery, run_id):
     before = project.state(run_id).seq
-    await caretaker.look()
+    await poll(recovery)
     return run_id not in project.runtime.live and project.state(run_id).seq == before
 
 
-async def test_an_answer_that_was_only_recorded_is_acted_on(project, caretaker):
+async def test_an_answer_that_was_only_recorded_is_acted_on(project, recovery):
     run = await project.run(decide)
-    assert await is_left_alone(project, caretaker, run.id)
+    assert await is_left_alone(project, recovery, run.id)
     await project.interrupts.answer(run.interrupts[0].id, "left")
-    await caretaker.look()
+    await poll(recovery)
     assert (await reaches(project, run.id, "COMPLETE")).output == "left"
 
 
@@ -54,7 +58,7 @@ async def test_a_deadline_is_acted_on_while_serving(project, server, clock):
     assert (await reaches(project, run.id, "COMPLETE")).output == "right"
 
 
-async def test_a_pause_that_a_person_chose_is_not_ended(project, caretaker, ledger):
+async def test_a_pause_that_a_person_chose_is_not_ended(project, recovery, ledger):
     async def phased(ctx):
         async with ctx.phase("first"):
             pass
@@ -63,39 +67,37 @@ async def test_a_pause_that_a_person_chose_is_not_ended(project, caretaker, ledg
     settings = {"interrupts": {"autoInterrupts": {"progressCheckpoints": True}}}
     run = await project.run(elsabro.flow(phased, config=settings))
     await project.interrupts.answer(run.interrupts[0].id, "pause")
-    await caretaker.look()
+    await poll(recovery)
     await reaches(project, run.id, "PAUSED")
-    assert await is_left_alone(project, caretaker, run.id)
+    assert await is_left_alone(project, recovery, run.id)
     assert ledger.lines == []
 
 
 async def test_only_runs_that_die_while_it_watches_are_resumed(project):
     older = await left_by_a_crash(project)
-    caretaker = Caretaker(project.runtime, project.driving)
+    recovery = project.recovery_service(project.continue_run)
     newer = await left_by_a_crash(project)
-    await caretaker.look()
+    await poll(recovery)
     await reaches(project, newer, "COMPLETE")
     assert (await project.status(older)).status == "INTERRUPTED"
 
 
-async def test_a_remote_run_is_left_to_its_workers(project, caretaker):
-    assert await is_left_alone(project, caretaker, await left_by_a_crash(project, queue="q"))
+async def test_a_remote_run_is_left_to_its_workers(project, recovery):
+    assert await is_left_alone(project, recovery, await left_by_a_crash(project, queue="q"))
 
 
-async def test_a_run_that_keeps_dying_is_given_up(project, caretaker):
+async def test_a_run_that_keeps_dying_is_given_up(project, recovery):
     run_id = (await project.run(decide)).id
     for _ in range(3):
         await left_by_a_crash(project, run_id=run_id)
-        await caretaker.look()
+        await poll(recovery)
         await reaches(project, run_id, "PAUSED")
     await left_by_a_crash(project, run_id=run_id)
-    assert await is_left_alone(project, caretaker, run_id)
-    assert caretaker.troubles[run_id].code == "CRASH_LOOP"
+    assert await is_left_alone(project, recovery, run_id)
+    assert recovery.errors[run_id].code == "CRASH_LOOP"
 
 
-async def test_a_run_that_cannot_go_on_says_why_and_holds_up_no_other(
-    workspace, project, caretaker
-):
+async def test_a_run_that_cannot_go_on_says_why_and_holds_up_no_other(workspace, project, recovery):
     path = workspace.write(
         "gone.py",
         """
@@ -109,9 +111,9 @@ async def test_a_run_that_cannot_go_on_says_why_and_holds_up_no_other(
     sound = await project.run(decide)
     await project.interrupts.answer(broken.interrupts[0].id, "approve")
     await project.interrupts.answer(sound.interrupts[0].id, "left")
-    await caretaker.look()
+    await poll(recovery)
     await reaches(project, sound.id, "COMPLETE")
-    assert "gone.py" in caretaker.troubles[broken.id].message
+    assert "gone.py" in recovery.errors[broken.id].message
 
 
 async def test_a_run_that_died_before_the_server_started_can_be_resumed_by_hand(project):

@@ -1,4 +1,4 @@
-"""What a process with no terminal prints, kept in its run's log, where secrets are blanked."""
+"""Keeping what a run's own process prints in the run's log, where secrets are redacted."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ _MOST = 16 * 2**20
 _FULL = b"(16 MB were printed. The rest is dropped.)\n"
 
 
-class Printed:
+class OutputCapture:
     """Takes over standard output and error, so it also hears children and C libraries."""
 
     def __init__(self) -> None:
