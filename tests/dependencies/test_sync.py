@@ -6,8 +6,6 @@ import sys
 
 import pytest
 
-from elsabro.workspace import dependencies
-
 MODULES = "node_modules"
 
 
@@ -42,7 +40,7 @@ CHANGES = [
 def test_a_copy_is_equal_and_shares_nothing(checkout, pooled, contents):
     checkout.write("config/local/key.pem", "key").chmod(0o600)
     os.mkfifo(checkout / "config/pipe")
-    copy = pooled().sync(MODULES, "config/local/key.pem", "config/pipe", "absent")
+    copy = pooled().sync(MODULES, f"{MODULES}/a", "config/local/key.pem", "config/pipe", "absent")
     assert contents(copy / MODULES) == contents(checkout / MODULES)
     assert contents(copy / "config") == {"local": None, "local/key.pem": "key"}
     for path in (f"{MODULES}/a/index.js", "config/local/key.pem"):
@@ -91,7 +89,6 @@ def test_copies_that_are_not_wanted_go_and_tracked_files_in_their_place_stay(che
     for path in ("config/local/key", ".env"):
         checkout.write(path, "ignored")
     copy = pooled().sync(MODULES, "config/local/key", ".env")
-    assert dependencies.copied(copy.record) == [".env", "config/local/key", MODULES]
     copy.release()
     copy.write(".env", "tracked here")
     copy.sync(f"{MODULES}/a")

@@ -26,7 +26,7 @@ def carry_back(folder: Path, parent: Path, paths: Sequence[str], record: Path) -
     known, roots = Record.load(record), as_roots(paths)
     branch, top = os.path.realpath(bytes(folder)), os.path.realpath(bytes(parent))
     copies = Inventory(known.copies)
-    for root in set(known.roots).difference(roots):
+    for root in known.roots - roots:
         copies.forget(root)
     relocation = Relocation(branch, top, roots, [bytes(folder)])
     target = _Parent(top, Inventory(known.originals), Copier(branch, top, relocation, set()))

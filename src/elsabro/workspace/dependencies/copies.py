@@ -30,7 +30,7 @@ def sync(source: Path, folder: Path, paths: Sequence[str], record: Path, checkou
     """
     copies = _Copies(folder, record)
     origin = os.path.realpath(bytes(source))
-    roots = [root for root in as_roots(paths) if is_direct(copies.top, os.path.dirname(root))]
+    roots = {root for root in as_roots(paths) if is_direct(copies.top, os.path.dirname(root))}
     copies.claim(roots)
     relocation = Relocation(origin, copies.top, roots, [bytes(source), bytes(checkout)])
     copier = copies.copier(origin, relocation)
@@ -49,11 +49,6 @@ def release(folder: Path, record: Path) -> None:
     copies = _Copies(folder, record)
     copies.discard_changes()
     copies.save(released=True)
-
-
-def copied(record: Path) -> list[str]:
-    """The paths at which a workspace holds copies. They are for `sync` to update or remove."""
-    return [os.fsdecode(root) for root in Record.load(record).roots]
 
 
 class _Copies:
@@ -82,7 +77,7 @@ class _Copies:
                 remove(self.top + b"/" + path)
             self._forget(path)
 
-    def claim(self, roots: list[bytes]) -> None:
+    def claim(self, roots: set[bytes]) -> None:
         """Leave only unchanged copies, all at `roots`, and note that more may appear there."""
         record = self._record
         self.discard_changes()
@@ -110,9 +105,8 @@ class _Copies:
         """Copy what has changed in `source`, and say whether anything had."""
         began_ns = time.time_ns()
         roots = self._record.roots
-        found = Inventory.take(
-            source, roots, {r for r in roots if stands_for_target(source, r, roots)}
-        )
+        links = {root for root in roots if stands_for_target(source, root, roots)}
+        found = Inventory.take(source, roots, follow=links)
         changes = {path: status for path, _, status in found.changes_since(self._originals)}
         doubted = {path: found.get(path) for path in self._record.unsettled - changes.keys()}
         self._record.unsettled = set()

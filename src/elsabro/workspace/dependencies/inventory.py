@@ -58,7 +58,7 @@ class Inventory:
     def take(cls, top: bytes, roots: Iterable[bytes], follow: Container[bytes] = ()) -> "Inventory":
         """Look at the disk. A root in `follow` counts as what its link leads to."""
         listing: _Listing = {}
-        for root in roots:
+        for root in sorted(roots):
             if is_direct(top, os.path.dirname(root)):
                 with suppress(OSError):
                     found = os.stat(top + b"/" + root, follow_symlinks=root in follow)

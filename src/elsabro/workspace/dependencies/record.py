@@ -9,11 +9,13 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
+from elsabro.workspace.ignore import outward
+
 
 class Record(Struct):
     """What is known of a workspace's copies. Whatever it does not vouch for is copied anew."""
 
-    roots: list[bytes] = []
+    roots: set[bytes] = set()
     """The paths at which the workspace may hold copies, whole or in part."""
     originals: dict[bytes, bytes] = {}
     """An encoded inventory of the source, as it was copied."""
@@ -41,5 +43,7 @@ class Record(Struct):
         draft.replace(file)
 
 
-def as_roots(paths: Iterable[str]) -> list[bytes]:
-    return sorted(set(map(os.fsencode, paths)))
+def as_roots(paths: Iterable[str | bytes]) -> set[bytes]:
+    """The paths that lie in none of the others."""
+    given = set(map(os.fsencode, paths))
+    return {path for path in given if given.isdisjoint(outward(os.path.dirname(path)))}

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from urllib.parse import quote_from_bytes
 
 from elsabro.workspace.gitconfig import read_small
@@ -38,12 +38,12 @@ class Relocation:
     """
 
     def __init__(
-        self, source: bytes, target: bytes, roots: Sequence[bytes], aliases: Iterable[bytes]
+        self, source: bytes, target: bytes, roots: set[bytes], aliases: Iterable[bytes]
     ) -> None:
         self._source, self._target = source, target
         names = [source, *aliases]
         self.moves = {old: target for name in names for old in (name, os.path.realpath(name))}
-        for root in roots:
+        for root in sorted(roots):
             self._add_root(root, roots)
         self._spellings = {
             spelling: new
@@ -56,7 +56,7 @@ class Relocation:
             % b"|".join(map(re.escape, longest_first))
         )
 
-    def _add_root(self, root: bytes, roots: Sequence[bytes]) -> None:
+    def _add_root(self, root: bytes, roots: set[bytes]) -> None:
         place, new = (os.path.join(top, root) for top in (self._source, self._target))
         if stands_for_target(self._source, root, roots):
             self.moves.setdefault(os.path.realpath(place), new)
@@ -117,7 +117,7 @@ class Relocation:
         return shebang + self._mention.sub(replace, data)
 
 
-def stands_for_target(source: bytes, root: bytes, roots: Sequence[bytes]) -> bool:
+def stands_for_target(source: bytes, root: bytes, roots: set[bytes]) -> bool:
     """Whether a root is a link whose copy must be a copy of what it leads to.
 
     A link into another root stays a link, and so does a package's in `node_modules`.
@@ -130,8 +130,8 @@ def stands_for_target(source: bytes, root: bytes, roots: Sequence[bytes]) -> boo
     )
 
 
-def _lies_in(place: bytes, top: bytes, roots: Sequence[bytes]) -> bool:
-    return any(outer in roots for outer in outward(os.path.relpath(place, top)))
+def _lies_in(place: bytes, top: bytes, roots: set[bytes]) -> bool:
+    return not roots.isdisjoint(outward(os.path.relpath(place, top)))
 
 
 def _shebang(interpreter: bytes, options: bytes) -> bytes:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from elsabro.model.ids import TreeId
 from elsabro.workspace.dependencies.kinds import DEPENDENCY_NAMES, is_cache
+from elsabro.workspace.dependencies.record import as_roots
 from elsabro.workspace.ignore import BYTE_ORDER_MARK, Layer, ignores, matches, outward
 from elsabro.workspace.repository import Repository, repository_around
 from elsabro.workspace.trees import Trees
@@ -99,12 +100,8 @@ def find(
         around = [outer for outer in outward(path) if includes.name(outer)]
         if around:
             found.add(next((outer for outer in reversed(around) if not in_tree(outer)), path))
-    return sorted(
-        os.fsdecode(path)
-        for path in found
-        if found.isdisjoint(outward(path.rpartition(b"/")[0]))
-        and os.path.exists(os.path.join(bytes(source), path))
-    )
+    outermost = map(os.fsdecode, as_roots(found))
+    return sorted(path for path in outermost if os.path.exists(source / path))
 
 
 def _unignored(trees: Trees, tree: TreeId) -> Iterator[bytes]:
