@@ -2,15 +2,15 @@
 
 import random
 import shlex
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
 from elsabro import callables
-from elsabro.contracts.destructive import why_destructive
 from elsabro.contracts.retry import backoff
 from elsabro.engine import gates, writes
 from elsabro.engine.limits import TimeLimit
@@ -19,7 +19,7 @@ from elsabro.engine.steps import Container, note, record, sleep
 from elsabro.model.errors import ElsabroError, Severity
 from elsabro.model.events import Note
 from elsabro.model.policies import RetryPolicy
-from elsabro.model.status import SETTLED
+from elsabro.model.status import SETTLED, SUCCEEDED
 from elsabro.model.values import Json, plain
 from elsabro.processes import Launcher, argv_of
 
@@ -141,26 +141,53 @@ def shown(command: Command) -> str:
 
 def danger_of(command: Command, cwd: str | None = None, stdin: str | None = None) -> str | None:
     """Why a checkpoint could not undo this command, if that is so."""
+    from elsabro.contracts.destructive import Coverage, why_destructive
+
     scope = current()
-    folder, rules = scope.setting.folder.path, scope.run.settings.interrupts.destructive_rules
-    return why_destructive(command, folder, folder / (cwd or ""), rules, stdin or "")
+    folder, checkout, settings = (
+        scope.setting.folder.path,
+        scope.run.runtime.root,
+        scope.run.settings,
+    )
+    links = () if folder == checkout else settings.workspace.link
+    # No checkpoint holds what is behind a link, whether or not git ignores it.
+    patterns = [*settings.workspace.ignore, *(f"/{Path(link)}" for link in links)]
+    coverage = Coverage(folder, checkout, links, partial(_first_ignored, checkout, patterns))
+    rules = settings.interrupts.destructive_rules
+    return why_destructive(command, coverage, folder / (cwd or ""), rules, stdin or "")
+
+
+def _first_ignored(checkout: Path, patterns: Sequence[str], paths: Iterable[Path]) -> str | None:
+    from elsabro.workspace.ignored import first_ignored  # only a command that deletes needs it
+
+    return first_ignored(checkout, patterns, paths)
 
 
 def judge(command: Command, cwd: str | None = None, stdin: str | None = None) -> str | None:
     """`danger_of`, inside the command's own `Container`, such that a replay passes the same gates.
 
-    Links and rules can change during a pause. A command that was found dangerous stays so, or it
+    Files and rules can change during a pause. A command that was found dangerous stays so, or it
     would run in spite of a refusal, and one that has run is not asked about afterwards.
     """
     scope = current()
     run, key = scope.run, f"{scope.key}/@danger"
     judged, why = known = run.state.memos.get(key, [None, None])
     fingerprint = scope.fingerprint((command, cwd, stdin), judged)
-    if fingerprint != judged or not (why or run.state.steps[scope.key].status in SETTLED):
+    if fingerprint != judged or not (why or _has_run()):
         why = danger_of(command, cwd, stdin)
     if known != [fingerprint, why]:
         run.remember(key, [fingerprint, why])
     return cast(str | None, why)
+
+
+def _has_run() -> bool:
+    """Whether the current `Container` has ended, or the process died just after its command did."""
+    scope = current()
+    steps = scope.run.state.steps
+    return steps[scope.key].status in SETTLED or any(
+        key.startswith(f"{scope.key}/") and step.kind == "shell" and step.status in SUCCEEDED
+        for key, step in reversed(steps.items())
+    )
 
 
 async def irreversibly(work: Callable[[], Awaitable[T]]) -> T:

@@ -3,5 +3,6 @@
 Keeping    `objects` stores bytes by their digest, and `trees` makes folders of them
 Taking     `scan` makes a snapshot by a `walk`, with `stamps`, `ignore` and `repository`
 Comparing  `patches` shows what `compare` finds, and `merge` joins two lines of work
+Guarding   `ignored` finds the files that a command would delete and no snapshot holds
 Writing    `plan` says what a restore may change, `write` changes it, and `copies` are branches'
 """

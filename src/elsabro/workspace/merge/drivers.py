@@ -13,7 +13,7 @@ from typing import Literal
 
 from elsabro.model.ids import TreeId
 from elsabro.workspace.git.command import run_git
-from elsabro.workspace.repository import read_small
+from elsabro.workspace.gitconfig import read_small
 from elsabro.workspace.trees import Trees
 
 _DRIVER_TIMEOUT_SECONDS = 300
