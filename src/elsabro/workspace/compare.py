@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,8 +87,9 @@ def _repository(trees: Trees, files: Sequence[FileDiff]) -> Iterator[Path]:
         before = _commit(trees, b"before", {f.path: f.before for f in files if f.before})
         after = _commit(trees, b"after", {f.path: f.after for f in files if f.after})
         settings = (word for setting in _IMPORT_SETTINGS for word in ("-c", setting))
-        stream = b"".join([*before, *after])
-        run_git(folder, *settings, "fast-import", "--quiet", "--depth=0", stdin=stream)
+        with tempfile.TemporaryFile() as stream:
+            stream.writelines(chain(before, after))
+            run_git(folder, *settings, "fast-import", "--quiet", "--depth=0", stdin=stream)
         yield folder
 
 
@@ -97,7 +99,6 @@ def _commit(trees: Trees, branch: bytes, files: dict[str, Entry]) -> Iterator[by
     for path, entry in files.items():
         mode = 0o120000 if entry.kind == "link" else 0o755 if entry.mode & 0o100 else 0o644
         quoted = re.sub(rb'["\\\n]', lambda match: b"\\%03o" % ord(match[0]), os.fsencode(path))
-        data = trees.read(entry)
-        yield b'M %o inline "%s"\ndata %d\n' % (mode, quoted, len(data))
-        yield data
+        yield b'M %o inline "%s"\ndata %d\n' % (mode, quoted, entry.size)
+        yield from trees.pieces(entry)
         yield b"\n"

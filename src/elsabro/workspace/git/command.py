@@ -109,9 +109,11 @@ def terminated(items: Iterable[str], end: str = "\n") -> bytes:
     return os.fsencode("".join(item + end for item in items))
 
 
-def run_git(folder: Path, *words: str, highest_exit: int = 0) -> bytes:
+def run_git(
+    folder: Path, *words: str, highest_exit: int = 0, stdin: IO[bytes] | None = None
+) -> bytes:
     """Git's output. It reads no settings, and sees no repository, but those of `folder`."""
-    return _run(folder, words, {}, _without_settings(folder), highest_exit)
+    return _run(folder, words, {}, _without_settings(folder), highest_exit, stdin)
 
 
 def commit_all(folder: Path, message: str) -> None:

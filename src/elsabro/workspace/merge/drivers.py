@@ -6,18 +6,18 @@ import shlex
 import signal
 import subprocess
 import tempfile
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from elsabro.model.ids import TreeId
-from elsabro.workspace.git.command import run_git
+from elsabro.workspace.git.command import Git, run_git
+from elsabro.workspace.git.discovery import prefix_of, repository_of
 from elsabro.workspace.gitconfig import read_small
 from elsabro.workspace.trees import Trees
 
 _DRIVER_TIMEOUT_SECONDS = 300
-_run_as_user = partial(run_git, as_user=True)
 
 BuiltIn = Literal["text", "union", "binary"]
 
@@ -66,8 +66,7 @@ def _run(command: str, folder: Path) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class _Checkout:
-    top: Path
-    git_folder: str
+    git: Git
     prefix: PurePosixPath
     """From the top to the folder that the trees are of."""
     settings: dict[str, str]
@@ -89,29 +88,24 @@ class Drivers:
             if name == "unspecified":
                 name = checkout.settings.get("merge.default", name)
             if command := checkout.settings.get(f"merge.{name}.driver"):
-                return CustomDriver(name, command, checkout.top, str(checkout.prefix / path))
+                return CustomDriver(name, command, checkout.git.top, str(checkout.prefix / path))
         if name in ("unset", "binary"):
             return "binary"
         return "union" if name == "union" else "text"
 
     @cached_property
     def _checkout(self) -> _Checkout | None:
-        if self._repository is None:
+        if self._repository is None or (git := repository_of(self._repository)) is None:
             return None
-        query = ("rev-parse", "--show-toplevel", "--absolute-git-dir", "--show-prefix")
-        places = os.fsdecode(_run_as_user(self._repository, *query, highest_exit=128)).split("\n")
-        if len(places) < 3:
-            return None
-        query = ("config", "--null", "--get-regexp", r"^merge\.")
-        records = os.fsdecode(_run_as_user(self._repository, *query, highest_exit=1)).split("\0")
+        records = git.records("config", "--null", "--get-regexp", r"^merge\.", highest_exit=1)
         settings = dict(record.partition("\n")[::2] for record in records)
-        return _Checkout(Path(places[0]), places[1], PurePosixPath(places[2]), settings)
+        return _Checkout(git, PurePosixPath(prefix_of(git, self._repository)), settings)
 
     def _attribute(self, path: str) -> str:
         """What `git check-attr` says, in a scratch folder with the files that have a say."""
         checkout = self._checkout
         files = self._attribute_files(path)
-        if not (checkout or any(files.values())):
+        if not (checkout or files):
             return "unspecified"
         with tempfile.TemporaryDirectory(prefix="elsabro-merge-") as name:
             scratch = Path(name)
@@ -120,23 +114,24 @@ class Drivers:
                 (scratch / file).write_bytes(text)
             query = ("check-attr", "-z", "merge", "--")
             if checkout:
-                places = (f"--git-dir={checkout.git_folder}", "--work-tree=.")
-                answer = _run_as_user(scratch, *places, *query, str(checkout.prefix / path))
+                # Without an index, or git would read there the files that the tree lacks.
+                git = replace(
+                    checkout.git, top=scratch, env={"GIT_INDEX_FILE": f"{name}/.git/none"}
+                )
+                answer = git.run(*query, str(checkout.prefix / path))
             else:
                 run_git(scratch, "init", "--quiet", "--template=")
                 answer = run_git(scratch, "-c", f"core.attributesFile={os.devnull}", *query, path)
         return os.fsdecode(answer.split(b"\0")[2])
 
     def _attribute_files(self, path: str) -> dict[PurePosixPath, bytes]:
-        """One for each folder around `path`: for a missing one git would read the user's index."""
+        """Those of the folders around `path`: the tree's, and above the tree the checkout's."""
         checkout, files = self._checkout, {}
         prefix = checkout.prefix if checkout else PurePosixPath()
         for file in (folder / ".gitattributes" for folder in PurePosixPath(path).parents):
-            entry = self._find(str(file))
-            files[prefix / file] = (
-                self._trees.read(entry) if entry and entry.kind == "file" else b""
-            )
+            if (entry := self._find(str(file))) and entry.kind == "file":
+                files[prefix / file] = self._trees.read(entry)
         if checkout:
             for file in (folder / ".gitattributes" for folder in prefix.parents):
-                files[file] = read_small(bytes(checkout.top / file))
+                files[file] = read_small(bytes(checkout.git.top / file))
         return files
