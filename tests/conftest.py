@@ -15,12 +15,13 @@ _KEPT = ("PATH", "TMPDIR", "LANG", "CI", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WO
 
 # `make tools` installs here the programs that some tests drive.
 _TOOLS = Path(__file__).parent.parent / ".tools"
-_BINS = [str(_TOOLS / "conda/bin"), str(_TOOLS / "node_modules/.bin")]
+_BINS = [str(_TOOLS / "conda/bin"), str(_TOOLS / "node_modules/.bin"), str(_TOOLS / "bin")]
 os.environ["PATH"] = os.pathsep.join([os.environ["PATH"], *_BINS])
 _PROGRAMS = {
     "chromium": "the page in a browser",
     "opencode": "a real ACP agent",
     "postgres": "the PostgreSQL store",
+    "recent-git": "reftables and Git LFS",
     "temporal": "the cluster",
 }
 

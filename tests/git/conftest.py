@@ -9,7 +9,7 @@ from support.git import Lab
 
 @pytest.fixture
 def lab(tmp_path):
-    database = SqliteDatabase(None, "blobs", blobs.MIGRATIONS)
+    database = SqliteDatabase(tmp_path, "blobs", blobs.MIGRATIONS)
     yield Lab(tmp_path, Trees(Objects(database)))
     database.close()
 

@@ -11,6 +11,10 @@ from support.git import contents, sh
 LOOK = "git status --porcelain --branch .; git log --format='%H %D' --all; git remote"
 
 
+def repositories(lab):
+    return {path: data for path, data in contents(lab.root).items() if len(path.parts) > 1}
+
+
 @pytest.mark.parametrize(
     ("script", "project"),
     [
@@ -35,7 +39,7 @@ def test_git_answers_as_in_the_checkout_and_commits_reach_it_only_by_delivery(la
     top = lab.repository(f"mkdir app other; commit app/a; git tag v1; commit other/b; {script}")
     checkout = (top / project).resolve()
     sh(checkout, "echo s >staged; git add staged; echo u >untracked")
-    start, before = git.position(checkout), contents(top.parent)
+    start, before = git.position(checkout), repositories(lab)
     folder = lab.workspace(checkout)
     assert git.position(folder) == start
     assert sh(folder, LOOK) == sh(checkout, LOOK)
@@ -43,7 +47,7 @@ def test_git_answers_as_in_the_checkout_and_commits_reach_it_only_by_delivery(la
 
     work = lab.work(folder, "git add -A; git commit -qm all; git config a.b c; git gc -q")
     assert sh(folder, "git show --format= --name-only --relative") == "staged\nuntracked"
-    assert before.items() <= contents(top.parent).items()
+    assert before.items() <= repositories(lab).items()
 
     again = lab.workspace(checkout, work=work)
     assert sh(again, "git status --porcelain; git rev-parse HEAD") == work.position.head
@@ -147,3 +151,42 @@ def test_without_git_a_workspace_has_no_repository(lab, monkeypatch):
     folder = lab.workspace(checkout)
     assert list(folder.iterdir()) == [folder / "a"]
     assert git.read_work(lab.trees, folder, None) is None
+
+
+def test_a_new_branch_begins_without_what_the_user_has_staged(lab):
+    checkout = lab.repository()
+    start, files = GitPosition(git.resolve(checkout, "HEAD"), "new"), lab.scan(checkout)
+    sh(checkout, "echo mine | tee a b; git add .")
+    assert sh(lab.workspace(checkout, start=start, files=files), "git status -sb") == "## new"
+
+
+def test_detaching_follows_no_link_that_a_step_left(lab):
+    checkout = lab.with_submodule()
+    folder = lab.workspace(checkout)
+    before = contents(checkout)
+    for replaced, target in ((folder / "lib", checkout / "lib"), (folder, checkout)):
+        sh(lab.root, f"rm -rf {replaced}; ln -s {target} {replaced}")
+        git.detach(lab.home_of(folder), folder)
+    assert contents(checkout) == before
+
+
+@pytest.mark.parametrize("whole", [True, False], ids=["the commit's files", "the checkout's files"])
+def test_a_sparse_checkouts_workspace_neither_loses_nor_misses_files(lab, whole):
+    checkout = lab.repository("mkdir in out; commit in/a; commit out/b")
+    start, files = GitPosition(git.resolve(checkout, "HEAD"), "new"), lab.scan(checkout)
+    sh(checkout, "git sparse-checkout set --sparse-index in")
+    folder = lab.workspace(checkout, start=start, files=files if whole else None)
+    assert sh(folder, "git status -s; git reset -q --hard; git status -s") == ""
+    assert (folder / "out/b").exists() == whole
+
+
+def test_a_step_that_shadows_a_branch_or_begins_anew_is_restored(lab):
+    checkout = lab.repository("commit a; git branch fix")
+    work = lab.work(
+        lab.workspace(checkout), "git branch -qm fix fix/it; git switch -q --orphan new"
+    )
+    folder = lab.workspace(checkout, work=work)
+    assert (
+        sh(folder, "git branch --format='%(refname:short)'; git status -s") == "fix/it\nmain\n?? a"
+    )
+    assert git.position(folder) == GitPosition(None, "new")

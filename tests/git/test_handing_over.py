@@ -1,6 +1,11 @@
 """No git work of a step is lost, and delivering it twice does nothing twice."""
 
 import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -155,3 +160,50 @@ def test_a_pack_larger_than_one_piece_arrives_whole(lab):
     work = lab.work(folder, "git add big; git commit -qm big")
     git.import_objects(lab.trees, work, checkout)
     sh(checkout, f"git show {work.position.head}:big | cmp - {folder}/big")
+
+
+def test_commits_that_reach_outside_the_project_are_kept_and_the_branch_stays(lab):
+    checkout = lab.repository(
+        "mkdir app; commit app/a; commit b; git tag up; git reset -q --hard @~"
+    )
+    work = lab.work(lab.workspace(checkout / "app"), "git merge -q up")
+    assert deliver(lab, work, checkout / "app") == ["refs/elsabro/run/heads/main"]
+    assert sh(checkout, "git status -s; git log --format=%s") == "app/a"
+
+
+DELIVER = """
+import pathlib, pickle, sys
+from elsabro.store import blobs
+from elsabro.store.sqlite import SqliteDatabase
+from elsabro.workspace import git, objects, trees
+store, checkout, work = pickle.load(sys.stdin.buffer)
+stored = trees.Trees(objects.Objects(SqliteDatabase(store, "blobs", blobs.MIGRATIONS)))
+git.hand_over(stored, work, work.start, checkout, "run", advance=True)
+"""
+
+
+@pytest.mark.parametrize("survives", [True, False], ids=["git goes on", "git never starts"])
+@pytest.mark.parametrize(
+    "moment", ["index-pack", "update-index", "update-ref*refs/heads/", "update-ref*refs/elsabro/"]
+)
+def test_a_delivery_that_is_killed_is_finished_by_the_next(lab, moment, survives):
+    checkout = lab.repository()
+    work = lab.work(lab.workspace(checkout), "commit b; git checkout -qb side; commit s")
+    wrapper = lab.root / "bin/git"
+    wrapper.parent.mkdir()
+    wrapper.write_text(f"""#!/bin/sh
+        case "$*" in *{moment}*) kill -9 $PPID; {":" if survives else "exit"};; esac
+        exec {shutil.which("git")} "$@"
+    """)
+    wrapper.chmod(0o755)
+    killed = subprocess.run(
+        [sys.executable, "-c", DELIVER],
+        input=pickle.dumps((lab.root, checkout, work)),
+        env=os.environ | {"PATH": str(wrapper.parent)},
+    )
+    assert killed.returncode == -signal.SIGKILL
+    assert deliver(lab, work, checkout) == ["refs/elsabro/run/heads/side"]
+    assert sh(checkout, f"git status -s; git log --format=%s; {KEPT}").split("\n") == [
+        *(" D b", "b", "a"),
+        "refs/elsabro/run/heads/side s",
+    ]

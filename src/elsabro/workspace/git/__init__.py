@@ -4,27 +4,33 @@ Basics       `command` runs git, `discovery` finds a repository, `refs` and `ind
 A workspace  `attachment` gives it repositories, by `borrowing`, with `config` and `notes`
 Its work     `work` reads and restores it, `packs` carries its objects, `delivery` hands it over
 A branch     `reading` makes a tree of a commit and `committing` the reverse, both in a `scratch`
+
+Names are imported on first use, since every run asks for `position` and few need the rest.
 """
 
-from elsabro.workspace.git.attachment import attach, detach
-from elsabro.workspace.git.committing import commit_work
-from elsabro.workspace.git.delivery import hand_over
-from elsabro.workspace.git.discovery import path_in_repository, position
-from elsabro.workspace.git.packs import import_objects
-from elsabro.workspace.git.reading import tree_of_commit
-from elsabro.workspace.git.refs import (
-    branch_tip,
-    check_branch_name,
-    has_uncommitted,
-    is_ancestor,
-    is_checked_out,
-    is_free,
-    merge_base,
-    move_branch,
-    resolve,
-    slug,
-)
-from elsabro.workspace.git.work import read_work, restore_work
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from elsabro.workspace.git.attachment import attach, detach
+    from elsabro.workspace.git.committing import commit_work
+    from elsabro.workspace.git.delivery import hand_over
+    from elsabro.workspace.git.discovery import path_in_repository, position
+    from elsabro.workspace.git.packs import import_objects
+    from elsabro.workspace.git.reading import tree_of_commit
+    from elsabro.workspace.git.refs import (
+        branch_tip,
+        check_branch_name,
+        has_uncommitted,
+        is_ancestor,
+        is_checked_out,
+        is_free,
+        merge_base,
+        move_branch,
+        resolve,
+        slug,
+    )
+    from elsabro.workspace.git.work import read_work, restore_work
 
 __all__ = [
     "attach",
@@ -48,3 +54,14 @@ __all__ = [
     "slug",
     "tree_of_commit",
 ]
+
+_MODULES = ("discovery", "refs", "packs", "work", "attachment", "delivery", "reading", "committing")
+
+
+if not TYPE_CHECKING:  # or a misspelt name would pass the type check
+
+    def __getattr__(name):
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

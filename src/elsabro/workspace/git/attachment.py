@@ -51,11 +51,11 @@ def attach(
     if nested:
         (home / _NESTED_LIST).write_bytes(terminated(nested, "\0"))
 
-    if source and (original := repository_of(source)):
-        prefix = prefix_of(original, source)
-        top = folder.parents[prefix.count("/") - 1] if prefix else folder
-        if home.resolve() not in top.parents:
-            raise ValueError(f"{folder} is not at its repository's path beneath {home}")
+    original = repository_of(source) if source else None
+    prefix = prefix_of(original, source) if original and source else ""
+    top = Path(os.path.normpath(folder / ("../" * prefix.count("/"))))
+    # The paths differ if a repository has been made around the source since the run began.
+    if original and top / prefix == folder and home.resolve() in top.parents:
         start = start or position_of(original)
         git = borrow(original, top, prefix, start, [prefix + path for path in hidden])
         as_checked_out = not nested or stands_at(original, start)
@@ -79,10 +79,13 @@ def attach(
 
 def detach(home: Path, folder: Path) -> None:
     """Remove what `attach` made, and all that git checked out around `folder` since."""
+    inside = folder.relative_to(home)
+    if folder.resolve() != home.resolve() / inside:
+        return  # a step has put a link on the way, and what lies beyond it is not ours
     for path in read_text(home / _NESTED_LIST).split("\0")[:-1]:
         _remove_git(folder, path)
     (home / _NESTED_LIST).unlink(missing_ok=True)
-    way = [home / part for part in reversed((folder / "_").relative_to(home).parents[:-1])]
+    way = [home.joinpath(*inside.parts[: depth + 1]) for depth in range(len(inside.parts))]
     for place in way:
         if (place / ".git/modules").is_dir():
             _remove_submodule_links(place)

@@ -42,14 +42,13 @@ def borrow(source: Git, top: Path, prefix: str, start: GitPosition, hidden: Sequ
     append_config(git, config + OVERRIDES)
     write_baseline(git, Baseline(start, _copy_refs(source, git, start), str(source.common)))
 
-    same_index = stands_at(source, start)
-    if same_index:
-        for index in (source.folder / "index", *source.folder.glob("sharedindex.*")):
-            _copy(index, git.folder / index.name)
-    elif start.head:
-        git.run("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", "read-tree", "HEAD")
-
     is_sparse = dict(config).get("core.sparsecheckout", "false") != "false"
+    same_index = stands_at(source, start)
+    for index in (source.folder / "index", *source.folder.glob("sharedindex.*")):
+        _copy(index, git.folder / index.name)
+    # Finding that the copy holds the commit is several times quicker than reading the commit.
+    if not same_index and (is_sparse or not _index_holds(git, start.head)):
+        git.run("-c", "core.sparseCheckout=false", "read-tree", start.head or "--empty")
     if is_sparse and (same_index or _skip_missing(git, prefix)):
         _copy(source.folder / "info/sparse-checkout", git.folder / "info/sparse-checkout")
     elif prefix:
@@ -85,6 +84,10 @@ def skip_unwanted(git: Git, prefix: str, hidden: Sequence[str]) -> None:
         skip_paths(git, git.records("ls-files", "-z", "--", ".", f":(exclude,literal){prefix}"))
     if hidden:
         skip_paths(git, git.records("ls-files", "-z", "--", *(f":(literal){p}" for p in hidden)))
+
+
+def _index_holds(git: Git, commit: str | None) -> bool:
+    return commit is not None and not git.run("diff-index", "--cached", commit, "--")
 
 
 def _skip_missing(git: Git, prefix: str) -> bool:

@@ -1,9 +1,7 @@
 """Running the git program, either with the user's settings (`Git`) or without (`run_git`)."""
 
 import os
-import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -48,6 +46,8 @@ _SETTINGS = {
 
 
 def has_git() -> bool:
+    import shutil
+
     return shutil.which("git") is not None
 
 
@@ -131,6 +131,8 @@ def _without_settings(folder: Path) -> dict[str, str]:
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_CONFIG_GLOBAL": os.devnull,
         "GIT_CEILING_DIRECTORIES": str(folder.resolve().parent),
+        "GIT_DEFAULT_HASH": "sha1",
+        "GIT_DEFAULT_REF_FORMAT": "files",
         **FALLBACK_IDENTITY,
     }
 
@@ -144,6 +146,8 @@ def _run(
     stdin: bytes | IO[bytes] | None = None,
     stdout: IO[bytes] | None = None,
 ) -> bytes:
+    import tempfile
+
     options = [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
     with ExitStack() as stack:
         if isinstance(stdin, bytes):

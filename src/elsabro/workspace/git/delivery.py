@@ -12,13 +12,13 @@ from pathlib import Path
 from elsabro.model.errors import ElsabroError
 from elsabro.model.workspaces import GitPosition, GitWork
 from elsabro.workspace.git.command import LOCK_TIMEOUT_SECONDS, Git, terminated
-from elsabro.workspace.git.discovery import HEADS, position_of
+from elsabro.workspace.git.discovery import HEADS, position_of, prefix_of
 from elsabro.workspace.git.index import (
+    Item,
     differences,
     edit_index,
     empty_tree,
     folders_above,
-    skip_paths,
     skipped_paths,
 )
 from elsabro.workspace.git.packs import load_objects, repository_in
@@ -61,14 +61,15 @@ def hand_over(
         load_objects(trees, work.pack, path, git)
         began = done.start if path else start
         if advance and began:
-            _advance(git, done, began)
+            _advance(git, done, began, "" if path else prefix_of(git, folder))
         holders = _holders(git, began) + ([delivered] if delivered and not path else [])
         names = _keep(git, done, prefix, holders)
         kept += [shown(f"{name} in {path}" if path else name) for name in names]
     return sorted(kept)
 
 
-def _advance(git: Git, work: GitWork, start: GitPosition) -> None:
+def _advance(git: Git, work: GitWork, start: GitPosition, project: str) -> None:
+    """Move the branch that is checked out to the run's commits, if that is a plain step forward."""
     if start.branch:
         ref, tip = HEADS + start.branch, work.refs.get(HEADS + start.branch)
     else:
@@ -81,17 +82,23 @@ def _advance(git: Git, work: GitWork, start: GitPosition) -> None:
     if start.head and not (now.head and contains(git, now.head, start.head)):
         return
     # An earlier delivery may have brought the branch part of the way.
-    if now.head is None or contains(git, tip, now.head):
-        _update_index(git, now.head or empty_tree(git), tip)
-        swap_ref(git, ref, tip, now.head)
+    if now.head and not contains(git, tip, now.head):
+        return
+    old = now.head or empty_tree(git)
+    changes = {path: item for path, (_, item) in differences(git, old, tip).items()}
+    skipped = skipped_paths(git)
+    if any(path in skipped or not path.startswith(project) for path in changes):
+        return  # no delivery brings those files, so the commits would seem to be reverted
+    _update_index(git, old, changes)
+    swap_ref(git, ref, tip, now.head)
 
 
-def _update_index(git: Git, old: str, new: str) -> None:
-    """Bring the index from one commit to another, except where it holds a staged change."""
+def _update_index(git: Git, old: str, changes: dict[str, Item | None]) -> None:
+    """Make changes to the index, except where it holds a staged change to the commit `old`."""
     deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
     while True:
         try:
-            return _try_update_index(git, old, new)
+            return edit_index(git, _unstaged(git, old, changes))
         except ElsabroError as error:
             # An editor's git may hold the lock, or that of a delivery which was killed.
             if "index.lock" not in error.message or time.monotonic() > deadline:
@@ -99,21 +106,18 @@ def _update_index(git: Git, old: str, new: str) -> None:
             time.sleep(_LOCK_POLL_SECONDS)
 
 
-def _try_update_index(git: Git, old: str, new: str) -> None:
+def _unstaged(git: Git, old: str, changes: dict[str, Item | None]) -> dict[str, Item | None]:
     words = ("diff-index", "--cached", "--name-status", "--ita-invisible-in-index", "-z", old, "--")
     fields = git.records(*words)
     staged = dict(zip(fields[1::2], fields[::2], strict=True))
     staged_files = {path for path, status in staged.items() if status != "D"}
     staged_folders = {folder for path in staged_files for folder in folders_above(path)}
-    edits = {
+    return {
         path: item
-        for path, (_, item) in differences(git, old, new).items()
+        for path, item in changes.items()
         if path not in staged
         and not (item and (path in staged_folders or staged_files & {*folders_above(path)}))
     }
-    skipped = skipped_paths(git)
-    edit_index(git, edits)
-    skip_paths(git, (path for path, item in edits.items() if item and path in skipped))
 
 
 def _holders(git: Git, start: GitPosition | None) -> list[str]:
