@@ -4,18 +4,34 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_YOUNG = 50_000
+from elsabro.effects import SharedEffect
+
+_THRESHOLD = 50_000
 """New objects between collections."""
 
 
 @contextmanager
-def collected_less_often() -> Iterator[None]:
+def _raised_threshold() -> Iterator[None]:
     before = gc.get_threshold()[0]
-    if not 0 < before < _YOUNG:  # 0 is off
+    if not 0 < before < _THRESHOLD:  # 0 is off
         yield
         return
-    gc.set_threshold(_YOUNG)
+    gc.set_threshold(_THRESHOLD)
     try:
         yield
     finally:
-        gc.set_threshold(before)
+        if gc.get_threshold()[0] == _THRESHOLD:  # else the application has set its own
+            gc.set_threshold(before)
+
+
+_RAISED_THRESHOLD = SharedEffect(_raised_threshold)
+
+
+@contextmanager
+def collected_less_often() -> Iterator[None]:
+    """Blocks may overlap in any order."""
+    _RAISED_THRESHOLD.acquire(holder := object())
+    try:
+        yield
+    finally:
+        _RAISED_THRESHOLD.release(holder)

@@ -151,3 +151,36 @@ async def test_work_that_outlives_its_run_writes_nothing(project, monkeypatch):
     live.remember("late", True)
     await asyncio.wait([live.journal.commit()])
     assert await project.status(run_id) == run
+
+
+def test_the_process_is_as_it_was_once_the_last_project_has_closed(workspace):
+    code = """if True:
+        import asyncio, gc, subprocess, elsabro
+
+        def effects():
+            factory = asyncio.get_running_loop().get_task_factory()
+            return gc.get_threshold(), subprocess.Popen.__init__, factory
+
+        async def flow(ctx):
+            return await ctx.step(subprocess.getoutput, "echo $ELSABRO_RUN_ID")
+
+        async def main():
+            loop = asyncio.get_running_loop()
+            loop.set_task_factory(lambda loop, work, **given: asyncio.Task(work, loop=loop, **given))
+            before, first, second = effects(), elsabro.open("."), elsabro.open(".")
+            for project in [await first.__aenter__(), await second.__aenter__()]:
+                await project.run(flow)
+            during = effects()
+            assert all(now != then for now, then in zip(during, before))
+            await first.__aexit__(None, None, None)
+            assert effects() == during
+            await second.__aexit__(None, None, None)
+            assert effects() == before
+            async with elsabro.open(".") as project:
+                run = await project.run(flow)
+                assert run.output == run.id
+
+        asyncio.run(main())
+    """
+    process = workspace.python(workspace.write("program.py", code))
+    assert (process.communicate()[1], process.returncode) == ("", 0)

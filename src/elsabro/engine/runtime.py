@@ -14,7 +14,7 @@ from elsabro.config import parse_settings
 from elsabro.engine import checkpoints, mail
 from elsabro.engine.files import Folder
 from elsabro.engine.run import LiveRun
-from elsabro.engine.scope import detached, watch_tasks
+from elsabro.engine.scope import detached, install_task_factory, remove_task_factory
 from elsabro.engine.stand_in import StandIn
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import Closed, Event, RunCreated, RunStopped, Source
@@ -193,7 +193,7 @@ class Runtime:
             self.store.database.hold(self.store.owner)
             self._listening = detached(mail.listen(self))
             self.listeners += _tracers()
-        watch_tasks()
+        install_task_factory(self.processes)
 
     async def close(self) -> None:
         """The store stays open: it is its opener's to close."""
@@ -205,6 +205,7 @@ class Runtime:
                 await part.close()
         await self.processes.close()
         self.threads.close()
+        remove_task_factory(self.processes)
 
 
 def _tracers() -> list[Listener]:

@@ -119,6 +119,7 @@ class _TaskFactory:
 
     def __init__(self, inner: Any) -> None:
         self.inner = inner
+        self.holders: set[object] = set()
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
         given = options.get("context")
@@ -138,8 +139,19 @@ class _TaskFactory:
         return task
 
 
-def watch_tasks() -> None:
+def install_task_factory(holder: object) -> None:
+    """Give the tasks of runs their scopes, on the running loop, until `holder` removes it."""
     loop = asyncio.get_running_loop()
     factory = loop.get_task_factory()
     if not isinstance(factory, _TaskFactory):
-        loop.set_task_factory(_TaskFactory(factory))
+        loop.set_task_factory(factory := _TaskFactory(factory))
+    factory.holders.add(holder)
+
+
+def remove_task_factory(holder: object) -> None:
+    """For the last holder, put back the factory that was there, unless another has replaced ours."""
+    loop = asyncio.get_running_loop()
+    if isinstance(factory := loop.get_task_factory(), _TaskFactory):
+        factory.holders.discard(holder)
+        if not factory.holders:
+            loop.set_task_factory(factory.inner)

@@ -7,9 +7,12 @@ outside of a step the wrapper changes nothing.
 
 import functools
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+
+from elsabro.effects import SharedEffect
 
 Adopter = Callable[[Mapping[str, str] | None], Mapping[str, str]]
 """Given the environment that was asked for, if any, returns the one to use."""
@@ -20,8 +23,8 @@ _ENV = 10
 """The position of `env` among Popen's arguments."""
 
 
-@functools.cache
-def install() -> None:
+@contextmanager
+def _wrapped_popen() -> Iterator[None]:
     original = subprocess.Popen.__init__
 
     @functools.wraps(original)
@@ -31,6 +34,14 @@ def install() -> None:
         original(self, *args, **kwargs)
 
     subprocess.Popen.__init__ = start  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        if subprocess.Popen.__init__ is start:  # else another library has wrapped ours
+            subprocess.Popen.__init__ = original  # type: ignore[method-assign]
+
+
+POPEN_WRAPPER = SharedEffect(_wrapped_popen)
 
 
 def unadopted(work: Callable[[], Any]) -> Any:

@@ -111,7 +111,7 @@ class Launcher:
             mark = mark or self.processes.new_mark(self.run_id)
             return self._marked(environment(self.env) if asked is None else asked, mark)
 
-        adoption.install()
+        adoption.POPEN_WRAPPER.acquire(self.processes)
         token = adoption.ADOPTER.set(adopter)
         try:
             result = await work

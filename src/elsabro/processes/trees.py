@@ -4,7 +4,7 @@ import asyncio
 import os
 from itertools import count
 
-from elsabro.processes import sweep
+from elsabro.processes import adoption, sweep
 from elsabro.processes.child import Child, in_thread
 from elsabro.processes.watchdog import Watchdog
 
@@ -58,6 +58,7 @@ class Processes:
         if self._pruning:
             self._pruning.cancel()
         self._watchdog.stop()
+        adoption.POPEN_WRAPPER.release(self)
 
     async def _end(self, mark: str, kept: set[Child], ending: set[Child]) -> None:
         """A cancellation waits for the sweep: whoever cancels counts on the tree being dead."""

@@ -33,7 +33,10 @@ TOUCH: ContextVar[Touch | None] = ContextVar("touch", default=None)
 
 @cache
 def listen() -> None:
-    """From now on, mark the context's `TOUCH` when its code may have written beneath `root`."""
+    """From now on, mark the context's `TOUCH` when its code may have written beneath `root`.
+
+    An audit hook cannot be removed. This one does nothing outside a step, where `TOUCH` is unset.
+    """
     sys.addaudithook(_hear)
 
 
