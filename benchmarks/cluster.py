@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
+import psutil
+
 import elsabro
 from benchmarks.measure import ENV, Entry, once
 from benchmarks.rows import Row
@@ -57,7 +59,8 @@ async def takeover(project: elsabro.Project, cluster: LocalCluster, how: signal.
     run = await project.start("flows.py:stuck", {"note": str(note)}, remote=True)
     while not note.exists():
         await asyncio.sleep(0.01)
-    victim = cluster.workers[int(os.readlink(f"{note}.pid"))]
+    ancestors = psutil.Process(int(os.readlink(f"{note}.pid"))).parents()
+    [victim] = [cluster.workers[each.pid] for each in ancestors if each.pid in cluster.workers]
     began = time.perf_counter()
     victim.send_signal(how)
     assert (await project.join(run)).status == "COMPLETE"

@@ -35,7 +35,7 @@ print(json.dumps({"output": {"plan": {"tasks": ["a", "b"]}, "review": vote}.get(
 """
 FLOWS = """
 import asyncio, os
-import elsabro
+import elsabro, psutil
 from helpers import note
 
 async def hang(ledger):
@@ -52,13 +52,23 @@ async def gated(ctx, timeout: int = 0):
     return (await ctx.ask(elsabro.Approval(timeout=timeout, default="reject"))).response
 
 async def seat(request):
-    note(request.prompt, f"+ {os.getpid()}")
+    note(request.prompt, f"+ {psutil.Process().parent().ppid()}")
     while not os.path.exists(request.prompt + ".go"):
         await asyncio.sleep(0.02)
     return note(request.prompt, "-")
 
 async def crowd(ctx, ledger: str):
     await asyncio.gather(*(ctx.agent("seat", ledger) for _ in range(3)))
+
+async def lazy(ctx, ledger: str):
+    await ctx.step(hang, ledger)
+    import late
+
+    print("Imported", late.NAME)
+    return late.NAME, os.getpid()
+
+async def crashing(ctx):
+    await ctx.step(os._exit, 1)
 
 async def picky(ctx, gate: str):
     return (await ctx.shell(f"test -f {gate} && pwd")).stdout.strip()
@@ -261,6 +271,58 @@ async def test_a_remote_run_is_steered_from_here_and_never_run_here(
         assert (await project.join(slow)).output == "AFTER"
         assert [s.output for s in project.state(slow).steps.values()] == ["BEFORE", None, "AFTER"]
         assert not any(os.listdir(at / "runs") for at, p in cluster.machines.items() if p is first)
+
+
+async def test_a_run_with_python_code_has_a_process_that_is_tied_to_its_worker(
+    cluster, workspace, ledger
+):
+    def in_flight(count):
+        eventually(lambda: ledger.lines.count("in flight") == count)
+
+    def processes_of(worker):
+        servers = psutil.Process(worker.pid).children()
+        return [process for server in servers for process in server.children()]
+
+    def has_ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    [first] = cluster.add_workers(1)
+    async with elsabro.open(workspace.root) as project:
+        plain = workspace.write("plain.yaml", "nodes: [{id: a, type: shell, run: echo $PPID}]")
+        [node] = (await project.run(plain, remote=True)).nodes.values()
+        assert node.output["stdout"] == f"{first.pid}\n"
+
+        crashed = await project.run("flows.py:crashing", remote=True)
+        assert (crashed.status, crashed.error.code) == ("FAILED", "CRASH_LOOP")
+
+        lazy = []
+        for name in ("one", "another"):
+            workspace.write("late.py", f"NAME = {name!r}")
+            lazy.append(await project.start("flows.py:lazy", {"ledger": str(ledger)}, remote=True))
+        in_flight(2)
+
+        frozen = max(processes_of(first), key=psutil.Process.create_time)
+        frozen.suspend()
+        in_flight(3)
+        eventually(lambda: has_ended(frozen))
+
+        orphans = processes_of(first)
+        first.send_signal(signal.SIGSTOP)
+        [second] = cluster.add_workers(1)
+        in_flight(5)
+        assert all(map(has_ended, orphans))
+
+        orphans = processes_of(second)
+        second.kill()
+        eventually(lambda: all(map(has_ended, orphans)))
+        Path(f"{ledger}.go").touch()
+        first.send_signal(signal.SIGCONT)
+        names, pids = zip(*[(await project.join(run)).output for run in lazy], strict=True)
+        assert (names, len(set(pids))) == (("one", "another"), 2)
+        assert "Imported one" in str([event async for event in project.events(lazy[0])])
 
 
 async def test_nothing_is_submitted_to_a_cluster_that_cannot_be_reached(

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 WORKFLOW, SIGNAL = "elsabro-run", "wake"
 
-_PATIENCE = 5
-_POLL = 0.05
-_PLAINLY = {
+_RPC_TIMEOUT_SECONDS = 5
+_POLL_SECONDS = 0.05
+_EXPLANATIONS = {
     "ConnectionRefused": "connection refused",
     "dns error": "there is no such host",
     "InvalidContentType": "it does not use TLS, which an API key turns on",
@@ -56,7 +56,7 @@ class Dispatch:
                 from temporalio.client import Client
 
                 with self.explained():
-                    async with asyncio.timeout(_PATIENCE):
+                    async with asyncio.timeout(_RPC_TIMEOUT_SECONDS):
                         client = await Client.connect(**options, runtime=_quiet_runtime())
                 await self.check(client)
                 self._client = client
@@ -68,8 +68,8 @@ class Dispatch:
 
         request = DescribeNamespaceRequest(namespace=client.namespace)
         with self.explained():
-            patience = timedelta(seconds=_PATIENCE)
-            await client.workflow_service.describe_namespace(request, timeout=patience)
+            timeout = timedelta(seconds=_RPC_TIMEOUT_SECONDS)
+            await client.workflow_service.describe_namespace(request, timeout=timeout)
 
     def _options(self) -> dict[str, Any]:
         settings = self.settings
@@ -114,15 +114,15 @@ class Dispatch:
                 task_queue=queue,
                 task_timeout=timedelta(seconds=timeout),
                 start_signal=SIGNAL,
-                rpc_timeout=timedelta(seconds=_PATIENCE),
+                rpc_timeout=timedelta(seconds=_RPC_TIMEOUT_SECONDS),
             )
 
     async def follow(self, run_id: RunId, queue: str) -> None:
         """Wait a moment, and then for as long as the run is under way. All who wait share a query."""
         while True:
-            await asyncio.sleep(_POLL)
+            await asyncio.sleep(_POLL_SECONDS)
             at, busy = self._under_way.get(queue, (0, set()))
-            if time.monotonic() - at >= _POLL:
+            if time.monotonic() - at >= _POLL_SECONDS:
                 busy = self._store.read(lambda db: runs.under_way(db, queue))
                 self._under_way[queue] = time.monotonic(), busy
             if run_id not in busy:
@@ -135,7 +135,7 @@ class Dispatch:
         try:
             yield
         except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
-            plain = (words for sign, words in _PLAINLY.items() if sign in str(error))
+            plain = (words for sign, words in _EXPLANATIONS.items() if sign in str(error))
             said = next(plain, str(error)[:300].rstrip("."))
             raise ElsabroError(
                 "TEMPORAL_UNAVAILABLE",

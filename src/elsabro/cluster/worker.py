@@ -14,31 +14,39 @@ from pathlib import Path
 from temporalio import activity
 from temporalio import worker as temporal
 
+from elsabro.cluster.python_code import may_import_code
+from elsabro.cluster.run_process import PROCESS_LOST, Job, start_fork_server, take_in_process
+from elsabro.cluster.taking import take
 from elsabro.cluster.workflow import ACTIVITY, RunWorkflow
 from elsabro.cluster.workspaces import Workspaces
-from elsabro.engine import driver
 from elsabro.engine.failures import as_error
-from elsabro.engine.run import LiveRun, log
+from elsabro.engine.run import log
 from elsabro.engine.scope import detached
-from elsabro.model.errors import BadInput, Conflict, ElsabroError
-from elsabro.model.events import RunStopped
+from elsabro.model.errors import BadInput, ElsabroError, ErrorInfo
 from elsabro.model.ids import RunId
-from elsabro.model.status import SETTLED, RunStatus
+from elsabro.model.status import RunStatus
 from elsabro.model.text import printable
 from elsabro.project import Project
 from elsabro.store import interrupts, runs
 from elsabro.store.database import Sql
 from elsabro.store.postgres import PostgresDatabase
 
-_SOON = 0.01
-_FAREWELL = 5
-_TAKEOVERS = 5
-"""How many workers in a row may be lost on one run. Whatever kills more would kill them all."""
-_DEATHS = "~workers-lost"
+_SOON_SECONDS = 0.01
+_SHUTDOWN_TIMEOUT_SECONDS = 5
+_OWNER_CHANGED = {"RUN_BUSY", "OWNERSHIP_LOST", "RUN_ENDED", PROCESS_LOST.code}
+"""Errors after which the run needs another look at once, and not after a pause."""
 
 
 class Worker:
-    def __init__(self, project: Project, folder: Path, concurrency: int) -> None:
+    def __init__(
+        self,
+        project: Project,
+        folder: Path,
+        concurrency: int,
+        on_status: Callable[[RunId, str, RunStatus], object],
+    ) -> None:
+        """`on_status` is told a run's id, flow and status when it is taken, and when it stops."""
+        self._project, self._on_status = project, on_status
         self._runtime, self._dispatch = project.runtime, project.driving.dispatch
         self._read, self._now = project.runtime.store.read, project.runtime.clock.now
         self._folder, self._concurrency = folder, concurrency
@@ -53,6 +61,7 @@ class Worker:
         client, database = await self._dispatch.connect(), self._runtime.store.database
         assert isinstance(database, PostgresDatabase)
         database.lapse_after(self._timeout)
+        start_fork_server()
         with Workspaces(self._runtime, self._folder) as self._workspaces:
             worker = temporal.Worker(
                 client,
@@ -67,7 +76,7 @@ class Worker:
                 workflow_task_poller_behavior=temporal.PollerBehaviorSimpleMaximum(2),
                 sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             )
-            polling, watching = detached(worker.run()), detached(self._make_good())
+            polling, watching = detached(worker.run()), detached(self._resend_signals())
             try:
                 ready()
                 with self._dispatch.explained():
@@ -79,7 +88,7 @@ class Worker:
                 for task in tasks:
                     task.cancel()
                 await asyncio.wait(tasks)
-                await asyncio.wait([leaving], timeout=_FAREWELL)
+                await asyncio.wait([leaving], timeout=_SHUTDOWN_TIMEOUT_SECONDS)
 
     @activity.defn(name=ACTIVITY)
     async def _advance(self, run: str) -> float | None:
@@ -94,44 +103,43 @@ class Worker:
                     elif not task.cancelled() and not task.result():
                         return self._timeout
                     continue
-                row, due = self._read(partial(_standing, run_id=run_id))
+                row, due = self._read(partial(_row_and_due, run_id=run_id))
                 if row.held:
                     activity.heartbeat()
                     await asyncio.sleep(self._beat)
                 elif row.awaits_worker(due, self._now()):
-                    self._tasks[run_id] = detached(self._take(run_id))
+                    self._tasks[run_id] = detached(self._take(row))
                     self._took_one = True
                 else:
-                    return None if due is None else max(due - self._now(), _SOON)
+                    return None if due is None else max(due - self._now(), _SOON_SECONDS)
         except ElsabroError as error:
-            _report(run_id, error)
+            _report(run_id, error.info)
             return None if isinstance(error, BadInput) else self._timeout
-        return _SOON
+        return _SOON_SECONDS
 
-    async def _take(self, run_id: RunId) -> bool:
-        """False if it could not be driven for now."""
-
-        def still_waits(db: Sql) -> None:
-            row, due = _standing(db, run_id)
-            if not row.awaits_worker(due, self._now()):
-                raise runs.busy(run_id)
-
+    async def _take(self, row: runs.RunRow) -> bool:
+        """Drive a waiting run to its next stop. False if it could not be driven for now."""
+        project = self._project
         try:
-            async with self._workspaces.claimed(run_id, still_waits) as run:
-                if run.inherited:
-                    await _count_death(run)
-                await driver.drive(run, partial(self._workspaces.execute, run))
-        except Conflict as conflict:
-            if conflict.code != "RUN_BUSY":
-                _report(run_id, conflict)
-        except Exception as error:
-            _report(run_id, error)
+            self._on_status(row.id, row.flow, RunStatus.ACTIVE)
+            if may_import_code(project.state(row.id).source):
+                where = (project.root, project.overrides, self._folder)
+                error = await take_in_process(Job(row.id, row.epoch, *where, self._timeout))
+            else:
+                error = await take(self._workspaces, row.id, row.epoch)
+            after = self._read(lambda db: runs.get(db, row.id))
+        except Exception as raised:
+            _report(row.id, as_error(raised, "INTERNAL", "The worker").info)
             return False
         finally:
-            del self._tasks[run_id]
-        return True
+            del self._tasks[row.id]
+        if error is None:
+            self._on_status(row.id, row.flow, after.status)
+        elif error.code != "RUN_BUSY":
+            _report(row.id, error)
+        return error is None or (error.code in _OWNER_CHANGED and after.epoch != row.epoch)
 
-    async def _make_good(self) -> None:
+    async def _resend_signals(self) -> None:
         """Send the signal once more for runs that have waited through a whole round.
 
         While runs keep coming, most of those are only queued, so the oldest alone gets one.
@@ -159,23 +167,10 @@ class Worker:
             await asyncio.sleep(self._timeout / 2)
 
 
-def _standing(db: Sql, run_id: RunId) -> tuple[runs.RunRow, float | None]:
+def _row_and_due(db: Sql, run_id: RunId) -> tuple[runs.RunRow, float | None]:
     row = runs.get(db, run_id)
     return row, interrupts.next_due(db, run_id) if row.status is RunStatus.PAUSED else None
 
 
-async def _count_death(run: LiveRun) -> None:
-    """Fail a run on which one worker after another is lost, with no step finished between."""
-    finished = sum(step.status in SETTLED for step in run.state.steps.values())
-    then, deaths = run.state.memos.get(_DEATHS) or (finished, 0)
-    deaths = deaths + 1 if then == finished else 1
-    run.remember(_DEATHS, [finished, deaths % _TAKEOVERS])
-    if deaths == _TAKEOVERS:
-        message = f"{_TAKEOVERS} workers in a row were lost at the same place in this run."
-        error = ElsabroError("CRASH_LOOP", message, "Find what ends them, then `elsabro resume`.")
-        run.stop(RunStopped(RunStatus.FAILED, error=error.info))
-    await asyncio.wait([run.journal.commit()])
-
-
-def _report(run_id: RunId, error: Exception) -> None:
-    log.warning("%s: %s", run_id, printable(as_error(error, "INTERNAL", "The worker").message))
+def _report(run_id: RunId, error: ErrorInfo) -> None:
+    log.warning("%s: %s", run_id, printable(error.message))

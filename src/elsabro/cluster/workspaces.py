@@ -8,7 +8,6 @@ DIR/worker-*/lock        held for as long as the worker lives
 import asyncio
 import fcntl
 import os
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -38,8 +37,6 @@ class Workspaces:
         self._folder = folder.resolve()
         self._borrowers: Counter[TreeId] = Counter()
         self._building = asyncio.Lock()
-        self._installed: set[str] = set()
-        """Names of modules that are known to come from no run's folder."""
 
     def __enter__(self) -> Self:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -79,7 +76,6 @@ class Workspaces:
             try:
                 await self._runtime.release(run)
             finally:
-                self._forget_code(path)
                 with suppress(OSError):
                     await self._storage.to_the_end(_remove, path)
 
@@ -119,27 +115,7 @@ class Workspaces:
         root = run.folder.path
         with run.busy():
             await set_up(run, "", "this worker's folder", root, {})
-        # Python keeps one module of a name, so those of other runs' folders must make way.
-        others = [entry for entry in sys.path if entry.startswith(f"{self._home}/")]
-        self._forget_code(self._home, by_name_only=True)
-        try:
-            program = Programs(run.runtime).program(run.state.source, run.state.inputs)
-        finally:
-            sys.path += others
-        return await program()
-
-    def _forget_code(self, folder: Path, *, by_name_only: bool = False) -> None:
-        """A file that was loaded by its path has a name of its own, and so is in nobody's way."""
-        prefix = f"{folder}/"
-        for entry in [entry for entry in sys.path if f"{entry}/".startswith(prefix)]:
-            sys.path.remove(entry)
-            sys.path_importer_cache.pop(entry, None)
-        for name in set(sys.modules) - self._installed:
-            place = _place_of(sys.modules.get(name))
-            if not place.startswith(f"{self._home}/"):
-                self._installed.add(name)
-            elif place.startswith(prefix) and (not by_name_only or name.split(".")[-1] in place):
-                del sys.modules[name]
+        return await Programs(run.runtime).program(run.state.source, run.state.inputs)()
 
 
 def _remove(path: Path) -> None:
@@ -156,10 +132,3 @@ def _make(path: Path, repository: Path) -> None:
     remove_tree(path)
     path.mkdir()
     give_git(path, repository)
-
-
-def _place_of(module: object) -> str:
-    own = getattr(module, "__dict__", {})
-    if file := own.get("__file__"):
-        return str(file)
-    return str(next(iter(getattr(own.get("__path__"), "_path", ())), ""))  # a namespace package

@@ -12,8 +12,6 @@ from elsabro.cli.lines import Line, styled
 from elsabro.cli.options import at_most_one, count
 from elsabro.cli.parsing import FOLDER, command
 from elsabro.model.errors import BadInput
-from elsabro.model.events import Event, RunStarted, RunStopped
-from elsabro.model.state import RunState
 
 if TYPE_CHECKING:
     from elsabro.api.pulling import Pulled
@@ -35,7 +33,7 @@ async def worker(cli: Invocation, concurrency: int, dir: str | None) -> None:
     folder = Path(dir or cache).absolute()
     # The current folder may be one that a service cannot write to.
     config = {"checkpointing": {"storage": {"directory": str(cache / "store")}}}
-    async with cli.open(config=config, on_event=partial(_mention, cli)) as project:
+    async with cli.open(config=config) as project:
         dispatch = project.driving.dispatch
         await dispatch.connect()  # which also says so if the extra is missing
         from elsabro.cluster.worker import Worker
@@ -43,12 +41,11 @@ async def worker(cli: Invocation, concurrency: int, dir: str | None) -> None:
         queue = dispatch.settings.task_queue
         about = f"Taking runs from the queue {queue!r}, in {folder}. Ctrl-C hands them on."
         ready = partial(cli.show, {"taskQueue": queue, "dir": str(folder)}, lambda _: [about])
-        await Worker(project, folder, concurrency).serve(ready)
+        await Worker(project, folder, concurrency, partial(_mention, cli)).serve(ready)
 
 
-def _mention(cli: Invocation, state: RunState, event: Event) -> None:
-    if isinstance(event, RunStopped | RunStarted):
-        cli.err.print(f"{state.id} {state.source.name}: {state.status}")
+def _mention(cli: Invocation, run_id: str, flow: str, status: str) -> None:
+    cli.err.print(f"{run_id} {flow}: {status}")
 
 
 @command
