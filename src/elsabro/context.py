@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from types import MappingProxyType
@@ -23,6 +25,7 @@ import msgspec
 from elsabro.contracts.aggregate import Policy, PolicyName
 from elsabro.engine import checkpoints, commands, files, gates, questions, steps
 from elsabro.engine.groups import Group, run_group
+from elsabro.engine.guarded import Action, run_leaf
 from elsabro.engine.phases import phase
 from elsabro.engine.scope import current
 from elsabro.engine.steps import Container
@@ -69,9 +72,10 @@ class ShellResult:
 
 
 class Context:
-    """A flow is run again from its top on every resume. What it did through `ctx` is not.
+    """The `ctx` of a Python flow, through which it takes steps that are recorded.
 
-    It holds no state: each call finds its place in the run from the task that makes it.
+    A flow is run again from its top on every resume, but what it did through `ctx` is not repeated.
+    A context holds no state: each call finds its place in the run from the task that makes it.
     """
 
     @property
@@ -119,17 +123,13 @@ class Context:
         retry: Retry | None = None,
         destructive: bool = False,
     ) -> Any:
-        """`step` with options."""
+        """Call a function as `step` does, with a name, a time limit, retries or a confirmation."""
         name, limit = name or name_of(function), _seconds(timeout)
-        output = await _node(
-            name,
-            "python",
-            lambda: commands.function_step(name, function, args, kwargs or {}, timeout=limit),
-            lambda: gates.MARKED if destructive else None,
-            _retry(retry),
-            request=(function, args, kwargs),
-            what=f"{name}({', '.join(map(stable_repr, [*args, *filter(None, [kwargs])]))})",
-        )
+        work = partial(commands.function_step, name, function, args, kwargs or {}, timeout=limit)
+        what = f"{name}({', '.join(map(stable_repr, [*args, *filter(None, [kwargs])]))})"
+        action = Action(work, what, (function, args, kwargs)).configured(destructive, _retry(retry))
+        with Container(name, "python", node=name) as step:
+            output = await run_leaf(step, action)
         return None if output is None else _as_returned_by(function, output)
 
     async def shell(
@@ -149,17 +149,12 @@ class Context:
         run = command if isinstance(command, str) else [fspath(word) for word in command]
         argument("stdin", stdin, str | None)
         folder, limit = None if cwd is None else fspath(cwd), _seconds(timeout)
-        output = await _node(
-            name,
-            "shell",
-            lambda: commands.shell_step(
+        policy = _retry(retry)
+        with Container(name, "shell", node=name) as step:
+            action = commands.shell_action(
                 run, env=env, stdin=stdin, cwd=folder, check=check, timeout=limit
-            ),
-            lambda: gates.MARKED if destructive else commands.judge(run, folder, stdin),
-            _retry(retry),
-            request=(run, env, stdin, folder),
-            what=commands.shown(run),
-        )
+            )
+            output = await run_leaf(step, action.configured(destructive, policy))
         if output is None:
             return ShellResult("", "skipped by a person", -1)
         return ShellResult(output["stdout"], output["stderr"], output["exitCode"])
@@ -193,7 +188,7 @@ class Context:
         destructive: bool = False,
     ) -> Any:
         """Call an agent. `output` is a dataclass, a pydantic model, any other type, or a schema."""
-        from elsabro.engine.calls import Call, call_agent
+        from elsabro.engine.calls import Call, agent_action
 
         typed = output is not None and not isinstance(output, Mapping)
         policy = {"strategies": fallback} if isinstance(fallback, Sequence) else fallback
@@ -209,18 +204,11 @@ class Context:
             fallback=None if policy is None else argument("fallback", policy, FallbackPolicy),
         )
         with Container(name or agent, "agent", node=name or agent, agent=agent) as step:
-            try:
-                why = gates.MARKED if destructive else None
-                result = await commands.guarded(lambda: call_agent(call), prompt, why, None, call)
-            except gates.Skipped:
-                step.status = NodeStatus.SKIPPED
-                return None
-            step.output, step.fallback = result.output, result.fallback
-            step.status = NodeStatus.DEGRADED if result.fallback else NodeStatus.COMPLETE
-            await checkpoints.after_call("agent")
-            if typed and not (result.fallback and result.output is None):
-                return revive(_own(result.output), output, f"The reply of {agent}")
-            return _own(result.output)
+            reply = await run_leaf(step, agent_action(call, step).configured(destructive, None))
+            no_reply = reply is None and step.status is not NodeStatus.COMPLETE
+            if typed and not no_reply:
+                return revive(_own(reply), output, f"The reply of {agent}")
+            return _own(reply)
 
     async def ask(self, question: TypedQuestion | Mapping[str, Any]) -> Answer:
         """Wait for a person, for days if need be, with no process running meanwhile."""
@@ -230,7 +218,7 @@ class Context:
             return await questions.ask(definition)
 
     def secret(self, name: str) -> str:
-        """A secret field of an earlier answer. It is blanked in all that is stored."""
+        """A secret field of an earlier answer. It is redacted in all that is stored."""
         secrets = questions.secrets()
         if name not in secrets:
             hint = 'Ask for it first, in a field of type "secret".'
@@ -304,8 +292,10 @@ class Context:
         """The files that have changed since the run began."""
         return await files.changed_files()
 
-    async def sleep(self, seconds: float) -> None:
-        """After a crash, only for what is left."""
+    async def sleep(self, seconds: float | timedelta) -> None:
+        """Wait for a number of seconds, or a `timedelta`. After a crash it waits for the rest."""
+        if isinstance(seconds, timedelta):
+            seconds = seconds.total_seconds()
         await steps.sleep(argument("seconds", seconds, float))
 
     async def set(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
@@ -315,25 +305,6 @@ class Context:
         run.variables.update(_own(stored))
         if steps.first_time("set"):
             run.emit(VariablesSet(stored))
-
-
-async def _node(
-    name: str,
-    kind: str,
-    work: Callable[[], Awaitable[Json]],
-    why: Callable[[], str | None],
-    retry: RetryPolicy | None,
-    request: object,
-    what: str,
-) -> Json:
-    with Container(name, kind, node=name) as step:
-        try:
-            step.output = await commands.guarded(work, what, why(), retry, request)
-        except gates.Skipped:
-            step.status = NodeStatus.SKIPPED
-        if kind == "shell":
-            await checkpoints.after_call(kind)
-    return step.output
 
 
 def _as_returned_by(function: Callable[..., Any], output: Json) -> Any:

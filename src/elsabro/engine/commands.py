@@ -1,26 +1,23 @@
 """Shell commands and Python functions as steps."""
 
-import random
 import shlex
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from msgspec.structs import replace
+from msgspec import Struct
 
 from elsabro import callables
-from elsabro.contracts.retry import backoff
-from elsabro.engine import gates, writes
+from elsabro.engine import writes
+from elsabro.engine.guarded import Action
 from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import current
-from elsabro.engine.steps import Container, note, record, sleep
-from elsabro.model.errors import ElsabroError, Severity
+from elsabro.engine.steps import record
+from elsabro.model.errors import ElsabroError
 from elsabro.model.events import Note
-from elsabro.model.policies import RetryPolicy
 from elsabro.model.status import SETTLED, SUCCEEDED
-from elsabro.model.values import Json, plain
+from elsabro.model.values import Json, convert, plain
 from elsabro.processes import Launcher, argv_of
 
 T = TypeVar("T")
@@ -40,7 +37,7 @@ def function_step(
     node: str | None = None,
     key: str | None = None,
 ) -> Awaitable[Json]:
-    """One attempt."""
+    """Call a function once, as a recorded step."""
     scope = current()
     runtime = scope.run.runtime
     stand_in = runtime.stand_in and runtime.stand_in.action(node or scope.node, function)
@@ -70,7 +67,7 @@ async def _writing(work: Callable[[], Awaitable[T]]) -> T:
         return await work()
 
 
-async def shell_step(
+def shell_action(
     command: Command,
     *,
     env: Mapping[str, Any] | None = None,
@@ -78,8 +75,8 @@ async def shell_step(
     cwd: str | None = None,
     check: bool = True,
     timeout: float | None = None,
-) -> Json:
-    """One attempt. Returns `{stdout, stderr, exitCode}`."""
+) -> Action:
+    """A command as an action that gives `{stdout, stderr, exitCode}`. Make it in its container."""
     scope = current()
     runtime = scope.run.runtime
     stand_in = runtime.stand_in and runtime.stand_in.action(scope.node, None)
@@ -105,7 +102,9 @@ async def shell_step(
             )
         return result
 
-    return await record("shell", (command, env, stdin, cwd, check), action, kind="shell")
+    work = partial(record, "shell", (command, env, stdin, cwd, check), action, kind="shell")
+    danger = _recorded_danger(command, cwd, stdin)
+    return Action(work, shown(command), (command, env, stdin, cwd), danger)
 
 
 def _launcher(cwd: str | None = None, env: Mapping[str, Any] | None = None) -> Launcher:
@@ -116,7 +115,7 @@ def _launcher(cwd: str | None = None, env: Mapping[str, Any] | None = None) -> L
 
 
 class _Log:
-    """Shows a command's progress. Its whole output is in its result, so a sample will do."""
+    """Logs a sample of a command's output as it comes. The step's result has all of it."""
 
     _BURST = 50
     _THEN_EVERY = 0.25
@@ -136,6 +135,7 @@ class _Log:
 
 
 def shown(command: Command) -> str:
+    """A command as text for a person, with secrets redacted."""
     return current().run.vault.scrub(command if isinstance(command, str) else shlex.join(command))
 
 
@@ -163,21 +163,28 @@ def _first_ignored(checkout: Path, patterns: Sequence[str], paths: Iterable[Path
     return first_ignored(checkout, patterns, paths)
 
 
-def judge(command: Command, cwd: str | None = None, stdin: str | None = None) -> str | None:
-    """`danger_of`, inside the command's own `Container`, such that a replay passes the same gates.
+class _Verdict(Struct, array_like=True):
+    """The memo of whether a command is destructive."""
+
+    fingerprint: str | None = None
+    danger: str | None = None
+
+
+def _recorded_danger(command: Command, cwd: str | None, stdin: str | None) -> str | None:
+    """`danger_of`, recorded so that a replay passes the same gates.
 
     Files and rules can change during a pause. A command that was found dangerous stays so, or it
     would run in spite of a refusal, and one that has run is not asked about afterwards.
     """
     scope = current()
     run, key = scope.run, f"{scope.key}/@danger"
-    judged, why = known = run.state.memos.get(key, [None, None])
-    fingerprint = scope.fingerprint((command, cwd, stdin), judged)
-    if fingerprint != judged or not (why or _has_run()):
-        why = danger_of(command, cwd, stdin)
-    if known != [fingerprint, why]:
-        run.remember(key, [fingerprint, why])
-    return cast(str | None, why)
+    known = convert(run.state.memos.get(key, ()), _Verdict)
+    verdict = _Verdict(scope.fingerprint((command, cwd, stdin), known.fingerprint), known.danger)
+    if verdict != known or not (known.danger or _has_run()):
+        verdict.danger = danger_of(command, cwd, stdin)
+    if verdict != known:
+        run.remember(key, plain(verdict))
+    return verdict.danger
 
 
 def _has_run() -> bool:
@@ -188,55 +195,3 @@ def _has_run() -> bool:
         key.startswith(f"{scope.key}/") and step.kind == "shell" and step.status in SUCCEEDED
         for key, step in reversed(steps.items())
     )
-
-
-async def irreversibly(work: Callable[[], Awaitable[T]]) -> T:
-    """Each call in `work` is on disk before it starts, and is never started again unasked."""
-    scope = current()
-    outer = scope.setting
-    scope.setting = replace(outer, irreversible=True)
-    try:
-        return await work()
-    finally:
-        scope.setting = outer
-
-
-async def guarded(
-    work: Callable[[], Awaitable[T]],
-    what: str,
-    why: str | None,
-    retry: RetryPolicy | None,
-    request: object = None,
-) -> T:
-    """Ask before `work` if there is a `why`, retry it if not, and bring up what is CRITICAL."""
-    if why is None:
-        return await gates.recovering(lambda: retrying(retry, work))
-    if answer := await gates.confirm_destructive(what, why, request):
-        await gates.obey(answer)
-    return await gates.recovering(lambda: irreversibly(work))
-
-
-async def retrying(policy: RetryPolicy | None, work: Callable[[], Awaitable[T]]) -> T:
-    """Retry any failure that is not CRITICAL, unless that would repeat a destructive call."""
-    if policy is None or current().setting.irreversible:
-        return await work()
-    with Container("retry", "retry") as attempts:
-        for attempt in count(1):
-            try:
-                result = await work()
-                break
-            except ElsabroError as error:
-                run, key = attempts.scope.run, attempts.scope.next_key("retry.scheduled")
-                replayed = key in run.state.memos  # then the state also holds the later attempts
-                if not replayed and run.state.began_destructive(attempts.key):
-                    raise
-                if attempt >= policy.attempts or error.severity is Severity.CRITICAL:
-                    error.origins = (attempts.key,)
-                    raise
-                delay = backoff(policy, attempt, random.random())
-                if not replayed:
-                    run.remember(key, True)
-                    info = plain(error.info)
-                    note("retry.scheduled", attempt=attempt, delayMs=delay * 1000, error=info)
-            await sleep(delay)
-    return result

@@ -1,21 +1,21 @@
 """The questions that the engine asks by itself, and what the standard answers mean."""
 
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
-
 from elsabro.engine.questions import ask
 from elsabro.engine.scope import current
 from elsabro.model.answers import HOLDS, STOPS
-from elsabro.model.errors import ElsabroError, Severity, StoreError
+from elsabro.model.errors import ElsabroError
 from elsabro.model.events import RunStopped
 from elsabro.model.interrupts import Answer, Display, Option, Progress, Question
 from elsabro.model.status import SUCCEEDED, RunStatus
 from elsabro.model.text import question_title
 
-T = TypeVar("T")
-
-MARKED = "The flow marks it as destructive"
-_UNATTENDED = 25
+_SWITCHES = {
+    "beforeDestructive": "before_destructive",
+    "onCriticalError": "on_critical_error",
+    "onHighRisk": "on_high_risk",
+    "progressCheckpoints": "progress_checkpoints",
+}
+_MAX_UNATTENDED = 25
 """How often in one place a deadline may choose to try again, before the run waits for a person."""
 
 
@@ -24,8 +24,10 @@ class Skipped(Exception):
 
 
 async def obey(answer: Answer) -> None:
-    """End the run at `reject`, `cancel`, `abort` and `stop`; wait for `resume` at `manual` and
-    `pause`; return at any other answer."""
+    """Act on the answers that mean the same to every question, and return at any other.
+
+    `reject`, `cancel`, `abort` and `stop` end the run. `manual` and `pause` wait for `resume`.
+    """
     run = current().run
     if answer.response in STOPS:
         title = question_title(run.state.questions[answer.key].interrupt)
@@ -45,12 +47,17 @@ async def _hold(answer: Answer) -> None:
         await run.parking.park(answer.key, f"It waits for `elsabro resume {run.id}`: {title}")
 
 
-def automatic(name: str, question: Question, enabled: bool) -> Question | None:
+def enabled(name: str) -> bool:
+    """True if the run's settings switch on the automatic interrupt of this name."""
+    return bool(getattr(current().run.settings.interrupts.auto_interrupts, _SWITCHES[name]))
+
+
+def automatic(name: str, question: Question) -> Question | None:
     """An automatic interrupt as the flow wants it, or None if it is not to be asked."""
     reword = current().setting.automatic
     if reword is not None:
         return reword(name, question)
-    return question if enabled else None
+    return question if enabled(name) else None
 
 
 def destructive_question(what: str, why: str | None) -> Question:
@@ -81,14 +88,16 @@ def failure_question(error: ElsabroError, title: str | None = None) -> Question:
     )
 
 
-async def confirm_destructive(what: str, why: str | None, request: object = None) -> Answer | None:
-    """Ask before something that checkpoints cannot undo. None if settings say not to.
+async def confirm(question: Question | None, about: object, key: str | None = None) -> None:
+    """Ask a confirmation, if there is one to ask. Return to go ahead, or raise `Skipped`.
 
-    `request` is the whole of it, where `what` shows only a part. An answer holds for no other.
+    The answer holds only for as long as `about` stays the same.
     """
-    enabled = current().run.settings.interrupts.auto_interrupts.before_destructive
-    question = automatic("beforeDestructive", destructive_question(what, why), enabled)
-    return await ask(question, about=request) if question else None
+    if question is not None:
+        answer = await ask(question, about=about, key=key)
+        await obey(answer)
+        if answer.response in ("skip", "modify"):
+            raise Skipped
 
 
 async def recover(question: Question) -> None:
@@ -97,36 +106,19 @@ async def recover(question: Question) -> None:
     await obey(answer)
     if answer.response == "skip":
         raise Skipped
-    if answer.timed_out and int(answer.key.rpartition("#")[2]) % _UNATTENDED == 0:
+    if answer.timed_out and int(answer.key.rpartition("#")[2]) % _MAX_UNATTENDED == 0:
         await _hold(answer)
 
 
-def needs_a_person(error: ElsabroError) -> bool:
-    """A store that has failed cannot hold a question, so its error stops the run instead."""
-    return error.severity is Severity.CRITICAL and not isinstance(error, StoreError)
-
-
-async def recovering(work: Callable[[], Awaitable[T]]) -> T:
-    """Bring each CRITICAL error of `work` to a person."""
-    while True:
-        try:
-            return await work()
-        except ElsabroError as error:
-            if not needs_a_person(error):
-                raise
-            enabled = current().run.settings.interrupts.auto_interrupts.on_critical_error
-            question = automatic("onCriticalError", failure_question(error), enabled)
-            if question is None and error.code != "OUTCOME_UNKNOWN":
-                raise
-            question = question or failure_question(error)
-        await recover(question)
+def must_be_asked(error: ElsabroError) -> bool:
+    """True for an error that goes to a person even where `onCriticalError` is off."""
+    return error.code == "OUTCOME_UNKNOWN"
 
 
 def progress_question(phase: str) -> Question | None:
     """What `progressCheckpoints` asks after a phase, if it is on."""
     run = current().run
-    enabled = run.settings.interrupts.auto_interrupts.progress_checkpoints
-    if not enabled and current().setting.automatic is None:
+    if not enabled("progressCheckpoints") and current().setting.automatic is None:
         return None
     phases = [step for step in run.state.steps.values() if step.kind == "phase"]
     done = [*dict.fromkeys([*(s.node for s in phases if s.status in SUCCEEDED), phase])]
@@ -136,4 +128,4 @@ def progress_question(phase: str) -> Question | None:
         title=f"{phase} is done. Go on?", progress=Progress(completed=done, remaining=remaining)
     )
     question = Question(type="checkpoint", trigger="phase_complete", display=display)
-    return automatic("progressCheckpoints", question, enabled)
+    return automatic("progressCheckpoints", question)

@@ -17,14 +17,14 @@ from elsabro.model.errors import ElsabroError, StoreError
 
 @dataclass(slots=True)
 class Group:
-    """Branches are known by their index. Run it inside a `Container` of its own."""
+    """Branches to run at once, each known by its index. A group needs a `Container` of its own."""
 
     count: int
     branch: Callable[[int], Awaitable[Any]]
     names: Sequence[str] | None = None
-    """For keys and errors; by default the indexes."""
+    """The branches' names in keys and errors. By default they are the indexes."""
     needs: Mapping[int, Sequence[int]] = field(default_factory=dict)
-    """Free of cycles. A branch starts the moment that its needs have succeeded."""
+    """The branches that must succeed before each may start. They form no cycle."""
     limit: int | None = None
     policy: Policy = field(default_factory=Policy)
     isolation: Callable[[int], Isolation] = lambda _: "shared"
@@ -43,11 +43,11 @@ class Results:
     error: ElsabroError | None = None
     """All failures in one, also when the policy lets them pass."""
     failed: bool = False
-    """The policy does not let them pass."""
+    """True if the policy does not let the failures pass."""
 
 
 async def run_group(group: Group) -> Results:
-    """The caller decides what to make of `failed`. Any other exception of a branch is raised."""
+    """Run a group. A branch's `ElsabroError` goes into the results; other exceptions are raised."""
     note_once("group.size", count=group.count)
     results = await _Scheduler(group).run()
     if results.failures:
@@ -72,7 +72,7 @@ def chains(weights: Sequence[int], needs: Mapping[int, Sequence[int]]) -> list[i
 
 
 class _Scheduler:
-    """A task is made only for a branch that can run, so a million items cost no million tasks."""
+    """Runs a group's branches. It makes a task only for one that can start, however many wait."""
 
     def __init__(self, group: Group) -> None:
         self._group = group

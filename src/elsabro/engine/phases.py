@@ -11,7 +11,7 @@ from elsabro.engine.scope import current
 
 @asynccontextmanager
 async def phase(name: str) -> AsyncIterator[None]:
-    """Use it inside the phase's own `Container`."""
+    """Mark the start and the end of a phase. Use it inside the phase's own `Container`."""
     scope = current()
     scope.setting = replace(scope.setting, phase=name)
     await checkpoints.mark("PHASE_START")

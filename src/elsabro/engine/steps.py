@@ -138,7 +138,7 @@ class Container:
         setting: Setting | None = None,
     ) -> None:
         outer = self._outer = current()
-        self.key = outer.next_key(name)
+        self.key, self.kind = outer.next_key(name), kind
         self.scope = Scope(
             outer.run, self.key, setting or outer.setting, node or outer.node, outer.in_step
         )

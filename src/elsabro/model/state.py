@@ -65,7 +65,8 @@ class RunState:
         self.stop: e.RunStopped | None = None
         self.resumed_seq = self.restored_seq = self.retried_seq = 0
         self.steps: dict[str, Step] = {}
-        self._destructive: set[str] = set()
+        self._destructive: dict[str, int] = {}
+        """The destructive calls, forgotten ones too, each with the event of its latest start."""
         self.questions: dict[str, Asking] = {}
         self.memos: dict[str, Json] = {}
         self.variables: dict[str, Any] = {}
@@ -95,7 +96,7 @@ class RunState:
             key, event.kind, event.node, event.digest, event.agent, event.listed, seq, at, idle
         )
         if event.destructive:
-            self._destructive.add(key)
+            self._destructive[key] = self.seq
 
     def _finish_step(self, event: e.StepFinished) -> None:
         step = self.steps[event.key]
@@ -187,6 +188,13 @@ class RunState:
     def began_destructive(self, key: str) -> bool:
         """Whether a destructive call has started inside the step `key`."""
         return any(k.startswith(f"{key}/") and k in self.steps for k in self._destructive)
+
+    def forgotten_destructive(self, key: str) -> tuple[str, int] | None:
+        """The last destructive call inside the step `key` that began and was then forgotten, as a
+        failed one is by `resume`. Returns its key and the number of the event that began it."""
+        inside = (pair for pair in self._destructive.items() if pair[0].startswith(f"{key}/"))
+        forgotten = (pair for pair in inside if pair[0] not in self.steps)
+        return max(forgotten, key=lambda pair: pair[1], default=None)
 
     def degraded(self) -> list[str]:
         return list(dict.fromkeys(s.node for s in self.steps.values() if s.fallback and s.node))

@@ -5,14 +5,14 @@ import math
 import re
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Protocol, Self
 
 SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 DURATION_PATTERN = r"^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$"
 _LONGEST = 100 * 365 * 86400
-Span = float | str
-"""A duration as an argument: milliseconds, or a text such as "30s"."""
+Span = float | str | timedelta
+"""A duration as an argument: milliseconds, a text such as "30s", or a `timedelta`."""
 
 
 class Duration(float):
@@ -23,6 +23,8 @@ class Duration(float):
         seconds = math.nan
         if isinstance(value, Duration):
             seconds = value
+        elif isinstance(value, timedelta):
+            seconds = value.total_seconds()
         elif isinstance(value, int | float) and not isinstance(value, bool):
             seconds = value / 1000
         elif isinstance(value, str) and (match := re.match(DURATION_PATTERN, value)):
@@ -41,8 +43,15 @@ class Timer(Protocol):
 class Clock:
     """Wall time in seconds. `elsabro.testing` has one that tests move by hand."""
 
+    tick = 0.25
+    """How often a time limit reads `monotonic`, to notice that the process was suspended."""
+
     def now(self) -> float:
         return time.time()
+
+    def monotonic(self) -> float:
+        """Seconds on a clock that stands still while the machine sleeps, and is never set."""
+        return time.monotonic()
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

@@ -14,14 +14,14 @@ from msgspec import Struct
 
 from elsabro.contracts.aggregate import Policy
 from elsabro.engine import checkpoints, commands, gates, isolation
-from elsabro.engine.calls import Call, agent_spec, call_agent
+from elsabro.engine.calls import Call, agent_action, agent_spec
 from elsabro.engine.groups import Group, run_group
+from elsabro.engine.guarded import run_guarded
 from elsabro.engine.limits import within
 from elsabro.engine.scope import current
 from elsabro.engine.steps import Container, note_once
 from elsabro.model.annotations import revive, schema_of
 from elsabro.model.errors import BadInput, ElsabroError, StoreError
-from elsabro.model.status import NodeStatus
 from elsabro.model.values import Json
 from elsabro.patterns import prompting
 from elsabro.patterns.members import Isolation, Seat
@@ -150,13 +150,11 @@ class Team:
         self, role: str, command: commands.Command, stdin: str, timeout: float
     ) -> str:
         """Return what a command prints. If it fails, that is a member's failure."""
-        attempt = partial(commands.shell_step, command, stdin=stdin, timeout=timeout)
         with Container(role, "shell", node=role) as step:
             try:
-                why = commands.judge(command, stdin=stdin)
-                step.output = await _unless_skipped(
-                    commands.guarded(attempt, commands.shown(command), why, None)
-                )
+                action = commands.shell_action(command, stdin=stdin, timeout=timeout)
+                action.request = None  # its confirmation is known by the question's text
+                step.output = await _unless_skipped(run_guarded(action))
             except StoreError:
                 raise
             except ElsabroError as error:
@@ -240,10 +238,8 @@ class Team:
         with Container(name, "agent", node=call.member, agent=call.agent) as step:
 
             async def attempt() -> T:
-                outcome = await _unless_skipped(gates.recovering(partial(call_agent, call)))
-                step.output, step.fallback = outcome.output, outcome.fallback
-                step.status = NodeStatus.DEGRADED if outcome.fallback else NodeStatus.COMPLETE
-                return _read(outcome.output, reply, f"The reply of {call.member}")
+                step.output = await _unless_skipped(run_guarded(agent_action(call, step)))
+                return _read(step.output, reply, f"The reply of {call.member}")
 
             try:
                 answer = await (around(attempt) if around else attempt())

@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
@@ -32,6 +33,8 @@ class FakeClock(Clock):
     wait does. A time limit alone never moves it, so real work is not cut short.
     """
 
+    tick = math.inf  # all the time that a test lets pass counts
+
     def __init__(self, start: float = 1_800_000_000, *, auto: bool = False) -> None:
         self.auto = auto
         self.sleepers = 0
@@ -41,6 +44,9 @@ class FakeClock(Clock):
         self._jumping: asyncio.Task[None] | None = None
 
     def now(self) -> float:
+        return self._now
+
+    def monotonic(self) -> float:
         return self._now
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:

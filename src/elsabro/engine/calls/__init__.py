@@ -18,10 +18,26 @@ from elsabro.engine.calls.agents import agent_spec
 from elsabro.engine.calls.budget import set_budget
 from elsabro.engine.calls.call import Call, Outcome
 from elsabro.engine.calls.fallback import with_fallback
+from elsabro.engine.guarded import Action
 from elsabro.engine.scope import CURRENT, Scope, current
+from elsabro.engine.steps import Container
 from elsabro.model.errors import ElsabroError
+from elsabro.model.status import NodeStatus
+from elsabro.model.values import Json
 
-__all__ = ["Call", "Outcome", "agent_spec", "call_agent", "set_budget"]
+__all__ = ["Call", "Outcome", "agent_action", "agent_spec", "call_agent", "set_budget"]
+
+
+def agent_action(call: Call, step: Container) -> Action:
+    """A call as an action that gives the reply. If a fallback gave it, `step` is DEGRADED."""
+
+    async def work() -> Json:
+        outcome = await call_agent(call)
+        step.fallback = outcome.fallback
+        step.status = NodeStatus.DEGRADED if outcome.fallback else NodeStatus.COMPLETE
+        return outcome.output
+
+    return Action(work, f"{call.agent}: {call.prompt}", call)
 
 
 async def call_agent(call: Call) -> Outcome:

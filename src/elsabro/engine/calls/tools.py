@@ -5,6 +5,7 @@ from typing import Any
 
 from elsabro.agents.protocol import ToolCall, Verdict
 from elsabro.engine import commands, gates
+from elsabro.engine.questions import ask
 from elsabro.engine.run import log
 from elsabro.engine.scope import CURRENT, Scope, current
 from elsabro.model.values import convert
@@ -48,18 +49,18 @@ class Judge:
             return "allow"
         if (why := _danger(call)) is None:
             return "allow"
-        enabled = run.settings.interrupts.auto_interrupts.before_destructive
         question = gates.destructive_question(_shown(call), why)
-        return "hold" if gates.automatic("beforeDestructive", question, enabled) else "allow"
+        return "hold" if gates.automatic("beforeDestructive", question) else "allow"
 
 
 async def decide(held: dict[str, Any]) -> Decided:
     """Ask about a held call. `cancel` ends the run, and so the call is never made."""
     call = convert(held["call"], ToolCall)
-    answer = await gates.confirm_destructive(_shown(call), held["why"])
-    if answer:
+    standard, allowed = gates.destructive_question(_shown(call), held["why"]), True
+    if question := gates.automatic("beforeDestructive", standard):
+        answer = await ask(question)
         await gates.obey(answer)
-    allowed = answer is None or answer.response in ("confirm", "approve")
+        allowed = answer.response in ("confirm", "approve")
     return Decided(call, allowed, current().next_key("allowed"))
 
 

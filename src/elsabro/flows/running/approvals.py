@@ -15,7 +15,7 @@ from elsabro.model.values import digest, plain
 
 
 def fingerprint(program: Program, node: Node) -> str:
-    """Of what the node itself would do. The nodes inside it have their own."""
+    """A digest of what the node itself would do, without the nodes inside it."""
     if isinstance(node, Block):
         return digest(structs.replace(node, nodes=[]))
     agent = program.run.state.source.agents.get(node.agent) if isinstance(node, Agent) else None
@@ -23,7 +23,7 @@ def fingerprint(program: Program, node: Node) -> str:
 
 
 def keep_edition(program: Program) -> None:
-    """Call it before asking for an approval."""
+    """Record the fingerprints of all nodes as they are, before an approval is asked for."""
     key = f"@edition/{program.body.edition}"
     if key not in program.run.state.memos:
         prints = {
@@ -34,7 +34,7 @@ def keep_edition(program: Program) -> None:
 
 
 def passed(visit: Visit, key: str, edition: str, *, renews: bool) -> None:
-    """With `renews`, this approval takes the place of those before it."""
+    """Note that an approval was passed. With `renews` it takes the place of those before it."""
     if edition != visit.frame.program.body.edition:
         visit.frame.outdated = Approval(visit.node.id, key, edition)
     elif renews:
@@ -42,6 +42,7 @@ def passed(visit: Visit, key: str, edition: str, *, renews: bool) -> None:
 
 
 async def confirm_edit(visit: Visit, approval: Approval) -> None:
+    """Ask before a node runs that has been edited since `approval` was given."""
     node, frame = visit.node, visit.frame
     approved = frame.program.run.state.memos[f"@edition/{approval.edition}"]
     now = fingerprint(frame.program, node)

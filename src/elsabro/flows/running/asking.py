@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 import msgspec
-from msgspec import structs
+from msgspec import Struct, structs
 
 from elsabro.engine import gates, questions
 from elsabro.engine.scope import current
@@ -18,7 +18,7 @@ from elsabro.model.events import RunStopped, StepFinished
 from elsabro.model.interrupts import Answer, Display, Interrupt, Option, Progress, Question
 from elsabro.model.status import NodeStatus, RunStatus
 from elsabro.model.templates import holds, render, render_text
-from elsabro.model.values import Json, convert, digest
+from elsabro.model.values import Json, convert, digest, plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +42,15 @@ class Reply:
         return (self.feedback,) if self.feedback else ()
 
 
+class _QuestionMemo(Struct):
+    """What a stored question was asked about."""
+
+    about: str
+    """The digest of its definition and its subject."""
+    edition: str
+    """The edition of the flow to which its answer is given."""
+
+
 async def ask(
     visit: Visit,
     name: str,
@@ -51,7 +60,7 @@ async def ask(
     shown: Display | None = None,
     about: Json = None,
 ) -> Reply | None:
-    """None if the definition's condition is false, or if the node finished without asking.
+    """Ask a question. Returns None if its condition is false, or the node finished without it.
 
     `shown` is displayed where the definition says nothing, and is no template. The answer holds
     for as long as the definition and `about` stay the same.
@@ -63,10 +72,11 @@ async def ask(
         if not await _applies(visit, name, definition.condition, about, frame):
             return None
         await frame.fetch((definition, about))
-        asking, memo = run.state.questions.get(key), run.state.memos.get(key, {})
+        asking, stored = run.state.questions.get(key), run.state.memos.get(key)
+        memo = convert(stored, _QuestionMemo) if stored else None
         subject = digest([definition, about])
-        if asking and (visit.finished or memo["about"] == subject):
-            subject, question = memo["about"], _as_asked(asking.interrupt, definition)
+        if asking and memo and (visit.finished or memo.about == subject):
+            subject, question = memo.about, _as_asked(asking.interrupt, definition)
         elif visit.finished:
             return None
         else:
@@ -76,8 +86,8 @@ async def ask(
     if asking is None or asking.closed_seq is None:  # the answer will be given to this edition
         if question.type in answers.GATES:
             approvals.keep_edition(program)
-        if memo != (now := {"about": subject, "edition": program.body.edition}):
-            run.remember(key, now)
+        if memo != (present := _QuestionMemo(subject, program.body.edition)):
+            run.remember(key, plain(present))
     answer = await questions.ask(question, about=subject, key=key)
     return await _read(visit, name, question, answer)
 
@@ -102,8 +112,8 @@ async def _read(visit: Visit, name: str, question: Question, answer: Answer) -> 
         await gates.obey(answer)
     approves = question.type in answers.GATES and response not in (*answers.STOPS, "modify")
     if approves and (name == "after" or not isinstance(visit.node, Leaf)):
-        edition = visit.frame.program.run.state.memos[answer.key]["edition"]
-        approvals.passed(visit, answer.key, edition, renews=isinstance(visit.node, Ask))
+        memo = convert(visit.frame.program.run.state.memos[answer.key], _QuestionMemo)
+        approvals.passed(visit, answer.key, memo.edition, renews=isinstance(visit.node, Ask))
     visit.response, visit.data = response, answer.data
     if answer.timed_out and route is None and response in ("retry", "modify"):
         visit.count_unattended()
@@ -118,7 +128,7 @@ async def _read(visit: Visit, name: str, question: Question, answer: Answer) -> 
 
 
 async def applies(visit: Visit, condition: Json) -> bool:
-    """The condition of a node that is a question."""
+    """Decide the condition of a node that is a question."""
     if visit.insisted or (condition is None and not visit.finished):
         return True
     try:
@@ -149,7 +159,7 @@ async def _fail_closed(visit: Visit, error: ElsabroError, key: str) -> NoReturn:
 
 
 def _computed_options(node: Ask, frame: Frame) -> list[Option]:
-    """Those of a `decision` whose `options` is a template. They are data, and lead nowhere."""
+    """Render the options of a `decision` that has a template for them. They take no routes."""
     value = render(node.options, frame)
     try:
         listed = convert(value, list[str | Option])

@@ -1,17 +1,17 @@
 """The four automatic interrupts, in a flow's own words if it has any."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import structs
 
 from elsabro.engine import gates
+from elsabro.engine.guarded import Action, Gatekeeper
 from elsabro.flows.running import approvals, asking
 from elsabro.flows.running.asking import Reply
 from elsabro.flows.running.frames import Frame
 from elsabro.flows.running.visits import Visit, expect
-from elsabro.flows.schema import options_of, written
+from elsabro.flows.schema import Agent, Collab, Python, Shell, options_of
 from elsabro.model.errors import ElsabroError
 from elsabro.model.interrupts import Display, Option, Question
 from elsabro.model.templates import holds
@@ -20,16 +20,52 @@ from elsabro.model.values import Json, plain
 _HIGH_RISK = "riskScore > 0.8"
 
 
+class NodeGatekeeper(Gatekeeper):
+    """Asks a node's automatic interrupts. Their answers may take the flow file's routes."""
+
+    __slots__ = ("_visit",)
+
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
+
+    @property
+    def has_own_gate(self) -> bool:
+        return self._visit.confirmed
+
+    async def admit(self, action: Action) -> None:
+        visit = self._visit
+        node, frame = visit.node, visit.frame
+        if frame.outdated and not (visit.finished or visit.confirmed):
+            await approvals.confirm_edit(visit, frame.outdated)
+        if isinstance(node, Agent | Shell) or (frame.risk and isinstance(node, Python | Collab)):
+            asking.admit(visit, await _before_risk(visit, action.what))
+        if action.danger and not visit.confirmed:
+            question = gates.destructive_question(action.what, action.danger)
+            about = [action.what, approvals.fingerprint(frame.program, node)]
+            asking.admit(visit, await _ask(visit, "beforeDestructive", question, about))
+
+    async def recover(self, error: ElsabroError) -> None:
+        visit, question = self._visit, gates.failure_question(error)
+        visit.frame.names["error"] = plain(error.info)
+        reply = await _ask(visit, "onCriticalError", question)
+        if reply is None and gates.must_be_asked(error):
+            reply = await _ask_standard(visit, "unknown", question)
+        if reply is None:
+            raise error
+        asking.recover(visit, reply, error)
+
+
 def _choice(name: str, frame: Frame) -> tuple[Question | bool, Frame]:
+    """What the flow or the settings say of an automatic interrupt, and the frame that says it."""
     if name in frame.automatic:
         return frame.automatic[name]
-    return written(frame.program.run.settings.interrupts.auto_interrupts)[name], frame
+    return gates.enabled(name), frame
 
 
-async def ask_standard(
+async def _ask_standard(
     visit: Visit, name: str, standard: Question, about: Json = None
 ) -> Reply | None:
-    """One of the engine's questions. What it shows may come from a step, so is not rendered."""
+    """Ask in the engine's words. They may quote a step's output, so they are not rendered."""
     definition = structs.replace(standard, display=Display())
     return await asking.ask(visit, name, definition, shown=standard.display, about=about)
 
@@ -38,8 +74,8 @@ async def _ask(visit: Visit, name: str, standard: Question, about: Json = None) 
     frame = visit.frame
     own, home = _choice(name, frame)
     if isinstance(own, bool):
-        return await ask_standard(visit, name, standard, about) if own else None
-    own = _over(own, standard)
+        return await _ask_standard(visit, name, standard, about) if own else None
+    own = _with_defaults(own, standard)
     if frame.branched or home.part is not frame.part:
         own = _unrouted(own, standard)
     error = {"error": frame.names["error"]} if "error" in frame.names else {}
@@ -47,13 +83,13 @@ async def _ask(visit: Visit, name: str, standard: Question, about: Json = None) 
     return await asking.ask(visit, name, own, frame=seen, shown=standard.display, about=about)
 
 
-def _over(own: Question, standard: Question) -> Question:
+def _with_defaults(own: Question, standard: Question) -> Question:
     condition = standard.condition if own.condition is None else own.condition
     return structs.replace(own, trigger=own.trigger or standard.trigger, condition=condition)
 
 
 def _unrouted(own: Question, standard: Question) -> Question:
-    """For where its routes cannot be followed. An option that has one must not just go on."""
+    """Drop the options that have a route, for a place where routes cannot be followed."""
     kept = [o for o in options_of(own) if not (o.next or o.id in own.routes)]
     if kept == options_of(own):
         return structs.replace(own, next=None)
@@ -65,18 +101,20 @@ def _unrouted(own: Question, standard: Question) -> Question:
 
 
 def reword(frame: Frame, name: str, standard: Question) -> Question | None:
-    """`Setting.automatic`: for what the engine asks inside a node, as about a tool call."""
+    """Put into the flow's words what the engine asks inside a node, as about a tool call."""
     own, home = _choice(name, frame)
     if isinstance(own, bool) or name == "progressCheckpoints":
         return standard if own else None
     with suppress(ElsabroError):  # it names what only a node can see, such as `error`
         if own.condition is not None and not holds(own.condition, home):
             return None
-        return asking.fill(_unrouted(_over(own, standard), standard), home, standard.display)
+        return asking.fill(
+            _unrouted(_with_defaults(own, standard), standard), home, standard.display
+        )
     return standard
 
 
-async def before_risk(visit: Visit, what: str) -> Reply | None:
+async def _before_risk(visit: Visit, what: str) -> Reply | None:
     frame = visit.frame
     own, _ = _choice("onHighRisk", frame)
     if own is False or (own is True and frame.risk is None and "riskScore" not in frame["vars"]):
@@ -95,31 +133,8 @@ async def before_risk(visit: Visit, what: str) -> Reply | None:
     return await _ask(visit, "onHighRisk", question, about)
 
 
-async def before_destruction(visit: Visit, what: str, why: str) -> Reply | None:
-    about = [what, approvals.fingerprint(visit.frame.program, visit.node)]
-    return await _ask(visit, "beforeDestructive", gates.destructive_question(what, why), about)
-
-
 async def after_phase(visit: Visit) -> Reply | None:
     if _choice("progressCheckpoints", visit.frame)[0] is False:
         return None
     question = gates.progress_question(visit.node.id)
     return await _ask(visit, "progressCheckpoints", question) if question else None
-
-
-async def recovering(visit: Visit, work: Callable[[], Awaitable[Json]]) -> Json:
-    """Bring each CRITICAL error to a person."""
-    while True:
-        try:
-            return await work()
-        except ElsabroError as error:
-            if not gates.needs_a_person(error):
-                raise
-            visit.frame.names["error"] = plain(error.info)
-            question = gates.failure_question(error)
-            reply = await _ask(visit, "onCriticalError", question)
-            if reply is None and error.code == "OUTCOME_UNKNOWN":
-                reply = await ask_standard(visit, "unknown", question)
-            if reply is None:
-                raise
-            asking.recover(visit, reply, error)

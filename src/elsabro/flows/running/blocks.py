@@ -29,7 +29,7 @@ from elsabro.model.interrupts import Display, Question
 from elsabro.model.status import SUCCEEDED, NodeStatus
 from elsabro.model.values import Json, plain
 
-_PASSES_PER_BREATH = 256
+_PASSES_PER_YIELD = 256
 
 
 def enter(
@@ -116,7 +116,7 @@ async def _loop(node: Loop, visit: Visit, run: RunList) -> Json:
                 output, visit.jump = await run(node.nodes, visit.frame, nested=True)
                 if visit.jump or await _is_over(node, visit):
                     return output
-                if iteration % _PASSES_PER_BREATH == 0:  # a pass may await nothing at all
+                if iteration % _PASSES_PER_YIELD == 0:  # a pass may await nothing at all
                     await asyncio.sleep(0)
             if _only_counts(node) or not await _try_again(node, visit, limit, output):
                 return output

@@ -39,6 +39,8 @@ class Program:
 
 
 class Approval(NamedTuple):
+    """A gate that was passed, with the edition of the flow that it was passed for."""
+
     node: str
     key: str
     edition: str
@@ -58,9 +60,9 @@ class Frame:
     automatic: dict[str, tuple[Question | bool, "Frame"]]
     """The flow's say on automatic interrupts, each with the frame of the flow that has it."""
     branched: bool = False
-    """No route leads out of here to the top of the flow."""
+    """True inside a branch, from which no route leads to the top of the flow."""
     racing: bool = False
-    """Other branches change variables and nodes meanwhile."""
+    """True if other branches may change variables and nodes meanwhile."""
     risk: Json = None
     """The `riskScore` of this node, or of the nearest one around it that has one."""
     feedback: tuple[str, ...] = ()

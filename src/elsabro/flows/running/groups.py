@@ -1,4 +1,4 @@
-"""`parallel` and `foreach`."""
+"""The nodes that run branches at once: `parallel` and `foreach`."""
 
 from collections.abc import Awaitable, Callable
 
@@ -21,7 +21,7 @@ from elsabro.model.errors import ElsabroError
 from elsabro.model.templates_sandbox import MAX_ITEMS
 from elsabro.model.values import Json, digest
 
-_CALLED_OFF = {"status": "CANCELLED", **dict.fromkeys(["output", "error", "response", "data"])}
+_CANCELLED = {"status": "CANCELLED", **dict.fromkeys(["output", "error", "response", "data"])}
 
 
 async def parallel(node: Parallel, visit: Visit, run: RunList) -> Json:
@@ -53,7 +53,7 @@ async def parallel(node: Parallel, visit: Visit, run: RunList) -> Json:
             lambda outputs: dict(zip(ids, outputs, strict=True)),
         )
     finally:  # or they would seem yet to come, or still have the result of an earlier pass
-        visit.frame.nodes.update(dict.fromkeys(unended, _CALLED_OFF))
+        visit.frame.nodes.update(dict.fromkeys(unended, _CANCELLED))
 
 
 async def foreach(node: Foreach, visit: Visit, run: RunList) -> Json:
@@ -73,7 +73,7 @@ async def foreach(node: Foreach, visit: Visit, run: RunList) -> Json:
 
 
 async def _items(node: Foreach, visit: Visit) -> tuple[list[Json], list[str] | None]:
-    """Also the branches' names, if an edit has put other items where finished ones were."""
+    """Return the items, and names for their branches if an edit has changed the items."""
 
     def evaluate(source: Json, frame: Frame) -> Json:
         items = expect(templates.render(source, frame), list, "`items`", "a list")

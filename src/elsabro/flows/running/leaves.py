@@ -1,11 +1,11 @@
-"""The nodes that do the work. Each renders its request, and returns what would carry it out."""
+"""The nodes that do the work. Each renders its request, and returns it as an action to guard."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from functools import partial
-from typing import NamedTuple
 
 from elsabro.engine import commands, questions
-from elsabro.engine.calls import Call, call_agent
+from elsabro.engine.calls import Call, agent_action
+from elsabro.engine.guarded import Action
 from elsabro.engine.limits import within
 from elsabro.engine.scope import current
 from elsabro.engine.steps import Container
@@ -14,20 +14,11 @@ from elsabro.flows.schema import Agent, Collab, Leaf, Python, Set, Shell
 from elsabro.model import templates
 from elsabro.model.events import VariablesSet
 from elsabro.model.policies import FallbackPolicy
-from elsabro.model.status import NodeStatus
 from elsabro.model.templates_sandbox import as_text
 from elsabro.model.values import Json, convert, to_json
 
 
-class Act(NamedTuple):
-    work: Callable[[], Awaitable[Json]]
-    what: str
-    """For a person who is asked about it."""
-    danger: str | None = None
-    """Why a checkpoint could not undo it."""
-
-
-def prepare(node: Leaf, visit: Visit, step: Container) -> Awaitable[Act]:
+def prepare(node: Leaf, visit: Visit, step: Container) -> Awaitable[Action]:
     match node:
         case Python():
             return _python(node, visit)
@@ -41,7 +32,7 @@ def prepare(node: Leaf, visit: Visit, step: Container) -> Awaitable[Act]:
             return _collab(node, visit)
 
 
-async def _python(node: Python, visit: Visit) -> Act:
+async def _python(node: Python, visit: Visit) -> Action:
     frame, arguments = visit.frame, {}
     function = frame.program.function(frame.part.links[node.call])
     if node.with_:
@@ -53,10 +44,10 @@ async def _python(node: Python, visit: Visit) -> Act:
         key = current().next_key("call")  # the same if a reload names another function
         return commands.function_step(node.call, function, (), own, timeout=node.timeout, key=key)
 
-    return Act(work, node.call)
+    return Action(work, node.call)
 
 
-async def _shell(node: Shell, visit: Visit) -> Act:
+async def _shell(node: Shell, visit: Visit) -> Action:
     frame = visit.frame
     secret = {name: value for name, value in node.env.items() if _names_secrets(value)}
     request = await visit.render(
@@ -74,9 +65,9 @@ async def _shell(node: Shell, visit: Visit) -> Act:
     command = node.run if isinstance(node.run, str) else [as_text(w) for w in request["argv"]]
     stdin = None if node.stdin is None else as_text(request["stdin"])
     cwd = None if request["cwd"] is None else as_text(request["cwd"])
-    options = {"env": env, "stdin": stdin, "cwd": cwd, "check": node.check}
-    work = partial(commands.shell_step, command, timeout=node.timeout, **options)
-    return Act(work, commands.shown(command), commands.judge(command, cwd, stdin))
+    return commands.shell_action(
+        command, env=env, stdin=stdin, cwd=cwd, check=node.check, timeout=node.timeout
+    )
 
 
 def _names_secrets(value: Json) -> bool:
@@ -84,7 +75,7 @@ def _names_secrets(value: Json) -> bool:
     return any(name.keys[0] == "secrets" for template in found for name in template.references)
 
 
-async def _agent(node: Agent, visit: Visit, step: Container) -> Act:
+async def _agent(node: Agent, visit: Visit, step: Container) -> Action:
     written = {"prompt": node.prompt or "", "inputs": node.inputs, "model": node.model}
     request = await visit.render(written | {"fallback": to_json(node.fallback_policy)})
     inputs = expect(request["inputs"], dict, f"{node.id}: `inputs`", "a map")
@@ -99,14 +90,7 @@ async def _agent(node: Agent, visit: Visit, step: Container) -> Act:
         retry=node.retry_policy,
         fallback=request["fallback"] and _fallback(request["fallback"]),
     )
-
-    async def work() -> Json:
-        outcome = await call_agent(call)
-        if outcome.fallback:
-            step.status, step.fallback = NodeStatus.DEGRADED, outcome.fallback
-        return outcome.output
-
-    return Act(work, f"{node.agent}: {call.prompt}")
+    return agent_action(call, step)
 
 
 def _fallback(rendered: dict[str, Json]) -> FallbackPolicy:
@@ -121,9 +105,9 @@ def _with_feedback(prompt: Json, visit: Visit) -> str:
     return "\n\n".join(filter(None, [as_text(prompt), *notes]))
 
 
-async def _set(node: Set, visit: Visit) -> Act:
+async def _set(node: Set, visit: Visit) -> Action:
     async def work() -> Json:
-        """Nothing is awaited between reading and storing, so branches can share a counter."""
+        # Nothing is awaited between reading and storing, so branches can share a counter.
         frame, run = visit.frame, visit.frame.program.run
         await frame.fetch(node.values)
         values = run.vault.scrub(visit.evaluate(node.values))
@@ -132,10 +116,10 @@ async def _set(node: Set, visit: Visit) -> Act:
         frame.store(values, replayed=False)
         return values
 
-    return Act(work, node.id)
+    return Action(work, node.id)
 
 
-async def _collab(node: Collab, visit: Visit) -> Act:
+async def _collab(node: Collab, visit: Visit) -> Action:
     from elsabro import patterns
 
     request = await visit.render(
@@ -149,4 +133,6 @@ async def _collab(node: Collab, visit: Visit) -> Act:
             raise patterns.failure(result)
         return to_json(result)
 
-    return Act(partial(within, node.timeout, work) if node.timeout else work, f"{pattern}: {task}")
+    return Action(
+        partial(within, node.timeout, work) if node.timeout else work, f"{pattern}: {task}"
+    )

@@ -11,20 +11,20 @@ from elsabro.model.values import Json
 
 
 async def run_list(nodes: list[Node], frame: Frame, *, nested: bool = False) -> Ending:
-    """`nested` says that the list stands in another, to which a `modify` can go back."""
-    course = _Course(nodes, frame, nested)
+    """Run a list of nodes. If it is `nested` in another, a `modify` can go back to that one."""
+    cursor = _Cursor(nodes, frame, nested)
     output, feedback = None, frame.feedback
-    while course.index < len(nodes):
-        node = nodes[course.index]
-        frame.feedback = feedback + course.arrive(node)
+    while cursor.index < len(nodes):
+        node = nodes[cursor.index]
+        frame.feedback = feedback + cursor.arrive(node)
         try:
             visit = await visit_node(node, frame, run_list)
         finally:
             frame.feedback = feedback
         output, jump = visit.step.output, visit.jump
-        if jump is None and node.next is not None and visit.ran and not course.returns:
+        if jump is None and node.next is not None and visit.ran and not cursor.returns:
             jump = await _own_route(visit, node.next)
-        if leaving := course.leave(visit, jump):
+        if leaving := cursor.leave(visit, jump):
             return Ending(output, leaving)
     return Ending(output, None)
 
@@ -38,7 +38,7 @@ async def _own_route(visit: Visit, routes: str | list[Branch]) -> Jump | None:
     return Jump(routes) if isinstance(routes, str) else None
 
 
-class _Course:
+class _Cursor:
     """Where a run of one list stands, and where it has been."""
 
     def __init__(self, nodes: list[Node], frame: Frame, nested: bool) -> None:
@@ -79,7 +79,7 @@ class _Course:
         return None
 
     def _go_back(self, jump: Jump) -> Jump | None:
-        """To the node that ran before. Any `set` after it runs again too."""
+        """Move to the node that ran before. Any `set` after it runs again too."""
         nodes, ran, insist = self._nodes, self._ran, self._frame.insist
         way = [self.index]
         while ran and (len(way) == 1 or isinstance(nodes[way[-1]], Set)):

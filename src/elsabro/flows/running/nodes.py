@@ -3,26 +3,24 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from msgspec import structs
+from msgspec import Struct, structs
 
-from elsabro.engine import checkpoints, commands, gates
+from elsabro.engine import gates
+from elsabro.engine.guarded import Action, run_guarded, run_leaf
 from elsabro.engine.limits import within
 from elsabro.engine.steps import Container
 from elsabro.flows.running import approvals, asking, automatic, blocks, leaves
+from elsabro.flows.running.automatic import NodeGatekeeper
 from elsabro.flows.running.frames import Frame
-from elsabro.flows.running.leaves import Act
 from elsabro.flows.running.visits import Jump, RunList, Visit, expect
 from elsabro.flows.schema import (
     CONTINUE,
     Agent,
     Ask,
-    Collab,
     Interrupts,
     Leaf,
     Node,
     Phase,
-    Python,
-    Shell,
     Work,
 )
 from elsabro.model import templates
@@ -31,13 +29,13 @@ from elsabro.model.errors import ElsabroError, StoreError
 from elsabro.model.interrupts import Question
 from elsabro.model.state import Step
 from elsabro.model.status import NodeStatus
-from elsabro.model.values import Json, plain
+from elsabro.model.values import Json, convert, plain
 
 _NO_INTERRUPTS = Interrupts()
 
 
 async def visit_node(node: Node, frame: Frame, run: RunList) -> Visit:
-    """Raises the node's error, unless its `onError` or an answer says where to go."""
+    """Run a node. Its error is raised, unless its `onError` or an answer says where to go."""
     agent = node.agent if isinstance(node, Agent) else None
     step = Container(node.id, node.type, node=node.id, agent=agent)
     visit = Visit(node, frame, step, step.recorded, node.id in frame.insist)
@@ -60,7 +58,7 @@ async def visit_node(node: Node, frame: Frame, run: RunList) -> Visit:
         return visit
     finally:
         frame.risk = risk
-    if frame.program.run.vault.values:  # later nodes see what a replay would, with secrets blanked
+    if frame.program.run.vault.values:  # later nodes see what a replay would, with secrets redacted
         step.output = frame.program.run.vault.scrub(step.output)
     visit.publish(step.status, step.output, step.error)
     visit.jump = visit.jump or visit.onward
@@ -107,7 +105,7 @@ async def _work(node: Work, visit: Visit, run: RunList) -> None:
 
 
 def _began_with_gates(visit: Visit) -> bool:
-    """Its `interrupt` may have been edited out since, and its work must still be found."""
+    """True if the node had an `interrupt` when it began, so its work is under that key."""
     return f"{visit.step.key}/@try#1" in visit.frame.program.run.state.steps
 
 
@@ -123,7 +121,7 @@ async def _before(visit: Visit, definition: Question) -> None:
 
 
 async def _after(visit: Visit, definition: Question | None) -> bool:
-    """Whether the node is to run again. It is asked also if a route has left the node."""
+    """Ask the questions that follow a node, also on a route out of it. True means run it again."""
     if visit.jump and visit.jump.to is None:  # a `modify` is on its way back, and will return
         return False
     reply = None
@@ -165,7 +163,8 @@ async def _attempt(visit: Visit, run: RunList) -> Json:
     if not isinstance(node, Leaf):
         work = partial(blocks.enter, node, visit, run)
         limited = partial(_within, visit, node.timeout, work) if node.timeout else work
-        return await _guarded(node, visit, Act(limited, node.description or node.id))
+        action = Action(limited, node.description or node.id, is_leaf=False)
+        return await run_guarded(_configured(action, node), NodeGatekeeper(visit))
     with Container("@try", node.type) as step:
         step.output = await _leaf(node, visit, step)
     if step.status is NodeStatus.SKIPPED:
@@ -183,36 +182,43 @@ async def _within(visit: Visit, seconds: float, work: Callable[[], Awaitable[Jso
         raise
 
 
+class _LeafMemo(Struct, array_like=True):
+    """What a replay needs of a leaf's attempt, beyond the outcome of its step."""
+
+    origins: tuple[str, ...] = ()
+    """The keys of the steps behind its failure."""
+    jump: Jump | None = None
+    onward: Jump | None = None
+    response: str | None = None
+    data: dict[str, Json] | None = None
+
+
 async def _leaf(node: Leaf, visit: Visit, step: Container) -> Json:
-    """One attempt in `step`. What its outcome cannot hold is kept beside it, for a replay."""
+    """Make one attempt at a leaf inside `step`, or replay the one that was made."""
     if recorded := visit.finished if step is visit.step else step.recorded or visit.finished:
         return _replay(recorded, visit, step)
-    output: Json = None
     origins: tuple[str, ...] = ()
     try:
-        output = await _guarded(node, visit, await leaves.prepare(node, visit, step))
-    except gates.Skipped:
-        step.status = NodeStatus.SKIPPED
+        action = await leaves.prepare(node, visit, step)
+        return await run_leaf(step, _configured(action, node), NodeGatekeeper(visit))
     except ElsabroError as error:
         origins = error.origins
         raise
     finally:
         if origins or visit.jump or visit.onward or visit.response:
-            rest = [origins, visit.jump, visit.onward, visit.response, visit.data]
-            visit.frame.program.run.remember(f"{step.key}/@outcome", plain(rest))
-    if isinstance(node, Agent | Shell) and step.status is not NodeStatus.SKIPPED:
-        await checkpoints.after_call(node.type)
-    return output
+            memo = _LeafMemo(origins, visit.jump, visit.onward, visit.response, visit.data)
+            visit.frame.program.run.remember(f"{step.key}/@outcome", plain(memo))
 
 
 def _replay(recorded: Step, visit: Visit, step: Container) -> Json:
-    origins: list[str] = []
-    if rest := visit.frame.program.run.state.memos.get(f"{recorded.key}/@outcome"):
-        origins, jump, onward, visit.response, visit.data = rest
-        visit.jump, visit.onward = jump and Jump(**jump), onward and Jump(**onward)
+    memo = _LeafMemo()
+    if stored := visit.frame.program.run.state.memos.get(f"{recorded.key}/@outcome"):
+        memo = convert(stored, _LeafMemo)
+        visit.jump, visit.onward = memo.jump, memo.onward
+        visit.response, visit.data = memo.response, memo.data
     if recorded.status is NodeStatus.FAILED and recorded.error:
         error = ElsabroError.from_info(recorded.error, recorded.output)
-        error.origins = tuple(origins)
+        error.origins = memo.origins
         raise error
     step.status, step.fallback = recorded.status, recorded.fallback
     if recorded.kind == "set" and recorded.output:
@@ -220,17 +226,7 @@ def _replay(recorded: Step, visit: Visit, step: Container) -> Json:
     return recorded.output
 
 
-async def _guarded(node: Work, visit: Visit, act: Act) -> Json:
-    """The automatic interrupts and `retry` around a node's work."""
-    frame, work = visit.frame, act.work
-    if frame.outdated and not (visit.finished or visit.confirmed):
-        await approvals.confirm_edit(visit, frame.outdated)
-    if isinstance(node, Agent | Shell) or (frame.risk and isinstance(node, Python | Collab)):
-        asking.admit(visit, await automatic.before_risk(visit, act.what))
-    if why := gates.MARKED if node.destructive else act.danger:
-        if not visit.confirmed:
-            asking.admit(visit, await automatic.before_destruction(visit, act.what, why))
-        work = partial(commands.irreversibly, work)
-    elif node.retry is not None and not isinstance(node, Agent):
-        work = partial(commands.retrying, node.retry_policy, work)
-    return await (automatic.recovering(visit, work) if isinstance(node, Leaf) else work())
+def _configured(action: Action, node: Work) -> Action:
+    """Apply the node's options. An agent's `retry` is left to the call pipeline."""
+    retry = None if node.retry is None or isinstance(node, Agent) else node.retry_policy
+    return action.configured(node.destructive, retry)

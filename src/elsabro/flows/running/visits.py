@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from elsabro.engine.scope import current
 from elsabro.engine.steps import Container
 from elsabro.flows.running.frames import Frame
@@ -23,6 +25,8 @@ _EVALUATE: Any = object()
 
 @dataclass(frozen=True, slots=True)
 class Jump:
+    """A move to a node other than the next."""
+
     to: str | None
     """A node's id, `end`, or None for the node that ran before."""
     why: Literal["route", "modify", "retry"] = "route"
@@ -30,10 +34,21 @@ class Jump:
     max_visits: int | None = None
 
 
+class _Decision(Struct, array_like=True):
+    """The memo of one evaluation: its value, or its error."""
+
+    source: str | None
+    """The digest of what was evaluated. None if an edit does not make it void."""
+    value: Json = None
+    error: ErrorInfo | None = None
+
+
 class Ending(NamedTuple):
+    """How a list of nodes ended."""
+
     output: Json
     jump: Jump | None
-    """One that leads out of the list."""
+    """The jump that leads out of the list, if it ended with one."""
 
 
 class RunList(Protocol):
@@ -44,14 +59,17 @@ class RunList(Protocol):
 
 @dataclass(slots=True)
 class Visit:
+    """The state of one run through a node."""
+
     node: Node
     frame: Frame
     step: Container
     finished: Step | None
     """How this visit ended before, if this is its replay."""
     insisted: bool = False
+    """True if no condition may skip it, since a `modify` has come back to it."""
     confirmed: bool = False
-    """A person has passed the node's own `before` gate."""
+    """True if a person has passed the node's own `before` gate."""
     ran: bool = False
     unattended: int = 0
     jump: Jump | None = None
@@ -61,7 +79,7 @@ class Visit:
     data: dict[str, Json] | None = None
 
     def count_unattended(self) -> None:
-        """A deadline has chosen to try again. That cannot go on for ever, or pass a gate."""
+        """Count a retry that a deadline chose. It passes no gate, and cannot go on for ever."""
         self.confirmed, self.unattended = False, self.unattended + 1
         if self.unattended >= (limit := self.node.max_visits or MAX_VISITS):
             message = f"{self.node.id} was tried {limit} times, and nobody answered."
@@ -94,22 +112,23 @@ class Visit:
         frame, scope = frame or self.frame, current()
         await frame.fetch(source)
         key, written = scope.next_key(f"@{name}"), None if final else digest(source)
-        memo = scope.run.state.memos.get(key)
-        if memo is None and self.finished and otherwise is not _EVALUATE:
+        stored = scope.run.state.memos.get(key)
+        if stored is None and self.finished and otherwise is not _EVALUATE:
             return otherwise
-        if memo is None or not (memo[0] == written or self.finished):
+        decision = stored and convert(stored, _Decision)
+        if not (decision and (decision.source == written or self.finished)):
             try:
-                memo = [written, evaluate(source, frame), None]
-                scope.run.remember(key, memo)
+                decision = _Decision(written, evaluate(source, frame))
+                scope.run.remember(key, plain(decision))
             except ElsabroError as failed:
                 failed.message = f"{self.node.id}: {failed.message}"
-                memo = [written, None, plain(failed.info)]
-                scope.run.remember(key, memo)
-        if memo[2]:
-            error = ElsabroError.from_info(convert(memo[2], ErrorInfo))
+                decision = _Decision(written, error=failed.info)
+                scope.run.remember(key, plain(decision))
+        if decision.error:
+            error = ElsabroError.from_info(decision.error)
             error.origins = (key,)
             raise error
-        return memo[1]
+        return decision.value
 
     async def count(self, key: str, source: int | str) -> int:
         def evaluate(source: Json, frame: Frame) -> Json:
@@ -121,7 +140,7 @@ class Visit:
         return int(await self.decide(key, source, evaluate))
 
     async def render(self, request: dict[str, Json]) -> dict[str, Json]:
-        """What a leaf asks for. If another branch could change it, a replay gets the same."""
+        """Render a leaf's request. It is recorded if another branch could change it meanwhile."""
         if self.frame.racing and any(
             reference.keys[0] not in _FIXED
             for template in templates.templates_in(request)
@@ -139,7 +158,7 @@ class Visit:
 
 
 def check_resolved(jump: Jump | None) -> None:
-    """For a jump that has left a whole flow or branch."""
+    """Raise if a jump has left a whole flow or branch without finding its target."""
     if jump is not None and jump.to != END:
         message = f"A route that was taken leads to {jump.to!r}, which is no longer there."
         raise failure("ROUTE_NOT_FOUND", message, "Put it back, or use `elsabro resume --from`.")
@@ -153,7 +172,7 @@ def failure(code: str, message: str, hint: str | None) -> ElsabroError:
 
 
 def expect(value: Json, kind: Any, what: str, wanted: str) -> Json:
-    """What a template gave for a key that takes one kind of value."""
+    """Return what a template gave, or raise if it is not the kind of value that its key takes."""
     if not isinstance(value, kind) or isinstance(value, bool):
         message = f"{what} must be {wanted}, not {as_text([value])[1:-1][:80]}."
         raise failure("TEMPLATE_ERROR", message, "Correct it and use `elsabro resume --reload`.")
