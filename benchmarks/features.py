@@ -34,14 +34,29 @@ def _real_tree(into: Path) -> None:
         shutil.copy(path, target)
 
 
+def _snapshot_rows(taken: dict[str, float]) -> Iterator[Row]:
+    size = f"{taken['files']:,} files"
+    for name, figure, against, at_most in (
+        ("first snapshot", "first", "git", 1 / 3),
+        ("snapshot after one edit", "one_edit", "git", 0.5),
+        ("a shell step that edits one file", "shell_step", "the command and git", 0.5),
+        ("writing the tree out", "write", "`git worktree add`", 1),
+    ):
+        yield Row(
+            f"{name}, {size}", taken[f"{figure}_s"], against, taken[f"{figure}_git_s"], at_most
+        )
+    yield Row(
+        f"first snapshot, {size}, disk", taken["disk_mb"], "git", taken["disk_git_mb"], 0.6, "MB"
+    )
+
+
 def files(rounds: int) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as tree:
         _real_tree(Path(tree))
         taken, copied = _figures("snapshots", tree), _figures("copies", tree)
-    first = f"first snapshot of {taken['files']:,} files"
-    yield Row(first, taken["first_s"], "git", taken["first_git_s"], 0.5)
-    yield Row(f"{first}, disk", taken["disk_mb"], "git", taken["disk_git_mb"], 0.6, "MB")
-    yield Row("snapshot after one edit", taken["one_edit_s"], "git", taken["one_edit_git_s"], 2)
+        large = _figures("snapshots", tree, 5)
+    yield from _snapshot_rows(taken)
+    yield from _snapshot_rows(large)
     bound = copied["git_worktree_add_s"] + 1
     yield Row("an isolated copy", copied["copy_s"], "`git worktree add` + 1 s", bound, 1)
 

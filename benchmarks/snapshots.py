@@ -1,8 +1,8 @@
-"""Snapshots of a real tree beside git's, and reading checkpoints back.
+"""Snapshots of a real tree beside git's, writing it out again, and reading checkpoints back.
 
-    python benchmarks/snapshots.py TREE
+    python benchmarks/snapshots.py TREE [COPIES]
 
-The tree is copied to a scratch folder first, and is not changed.
+The tree is copied to a scratch folder first, COPIES times over, and is not changed.
 """
 
 import asyncio
@@ -18,9 +18,15 @@ from pathlib import Path
 from statistics import median
 
 import elsabro
+from elsabro.store import blobs
+from elsabro.store.sqlite import SqliteDatabase
+from elsabro.workspace.objects import Objects
+from elsabro.workspace.scan import Scanner, ScanOptions
+from elsabro.workspace.trees import Trees
+from elsabro.workspace.write import write_tree
 
 ROUNDS = 3
-EDITS = 7
+EDITS = 9
 READS = 25
 
 
@@ -34,35 +40,75 @@ async def timed(work):
     return time.perf_counter() - began
 
 
-async def git_snapshot(tree, repository):
-    env = {"PATH": os.environ["PATH"], "GIT_DIR": repository, "GIT_WORK_TREE": tree}
-    for words in (["add", "-A"], ["write-tree"]):
-        subprocess.run(["git", *words], cwd=tree, env=env, check=True, capture_output=True)
+def git(tree, *words):
+    env = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
+    settings = ["-c", "user.name=bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0"]
+    subprocess.run(["git", *settings, *words], cwd=tree, env=env, check=True, capture_output=True)
 
 
-async def one_round(tree, scratch):
-    repository, store = scratch / "git", scratch / "store"
-    subprocess.run(["git", "init", "-q", "--bare", repository], check=True)
+async def git_snapshot(tree):
+    git(tree, "add", "-A")
+    git(tree, "write-tree")
+
+
+async def edit_by_shell(tree, path):
+    subprocess.run(["sh", "-c", 'echo edit >> "$0"', path], cwd=tree, check=True)
+
+
+async def shell_steps(ctx, path):
+    """The seconds that each step takes, with its snapshot and its commits."""
+    return [await timed(ctx.shell(["sh", "-c", 'echo edit >> "$0"', path])) for _ in range(EDITS)]
+
+
+async def one_round(tree, store):
+    shutil.rmtree(tree / ".git", ignore_errors=True)
+    git(tree, "init")
     config = {"checkpointing": {"storage": {"directory": str(store)}}}
-    edited = tree / "edited.txt"
-    figures = {"first_git_s": await timed(git_snapshot(tree, repository))}
+    paths = sorted(path for path in tree.glob("copy0/**/*") if path.is_file())
+    edited = str(paths[len(paths) // 2].relative_to(tree))
+    os.sync()
+    figures = {"first_git_s": await timed(git_snapshot(tree))}
+    os.sync()
     async with elsabro.open(tree, config=config, search=False) as project:
         figures["first_s"] = await timed(project.checkpoints.save("first"))
-    figures |= {"disk_mb": disk_mb(store), "disk_git_mb": disk_mb(repository)}
+    figures |= {"disk_mb": disk_mb(store), "disk_git_mb": disk_mb(tree / ".git")}
     async with elsabro.open(tree, config=config, search=False) as project:
         figures["reopened_s"] = await timed(project.checkpoints.save())
-        ours, gits, restores = [], [], []
-        for number in range(EDITS):
-            edited.write_text(f"{number}\n")
-            gits.append(await timed(git_snapshot(tree, repository)))
+        shells, gits, ours = [], [], []
+        for _ in range(EDITS):
+            shells.append(await timed(edit_by_shell(tree, edited)))
+            gits.append(await timed(git_snapshot(tree)))
             ours.append(await timed(project.checkpoints.save()))
-            restores.append(await timed(project.checkpoints.restore("first")))
+        steps = (await project.run(shell_steps, {"path": edited})).output
+        figures["restore_one_edit_s"] = await timed(project.checkpoints.restore("first"))
         figures["files"] = (await project.checkpoints.show("first")).workspace.files
     return figures | {
         "one_edit_s": median(ours),
         "one_edit_git_s": median(gits),
-        "restore_one_edit_s": median(restores),
+        "shell_step_s": median(steps),
+        "shell_step_git_s": median(shells) + median(gits),
     }
+
+
+def writing(tree, scratch, rounds):
+    """Filling an empty folder from the store, and `git worktree add` from a packed repository."""
+    git(tree, "commit", "-m", "tree")
+    git(tree, "repack", "-ad")
+    objects = Objects(SqliteDatabase(scratch, "blobs", blobs.MIGRATIONS))
+    stored = Scanner(objects, tree, None).scan(ScanOptions()).tree
+    writers = {
+        "write_s": lambda into: write_tree(Trees(objects), stored, into),
+        "write_git_s": lambda into: git(tree, "worktree", "add", "--detach", into),
+    }
+    times = {name: [] for name in writers}
+    for number in range(rounds):
+        for name, write in writers.items():
+            os.sync()
+            began = time.perf_counter()
+            write(scratch / f"{name}{number}")
+            times[name].append(time.perf_counter() - began)
+    objects.database.close()
+    return {name: median(seconds) for name, seconds in times.items()}
 
 
 async def add_to_transcript(number):
@@ -91,18 +137,29 @@ async def reading(folder):
         }
 
 
-def measure(source, rounds=ROUNDS):
+def lay_out(source, tree, copies):
+    """Each copy's files get a line of their own, so that no store can share them."""
+    skipped = shutil.ignore_patterns(".git", ".planning")
+    for number in range(copies):
+        copy = shutil.copytree(source, tree / f"copy{number}", symlinks=True, ignore=skipped)
+        for path in copy.rglob("*") if number else ():
+            if path.is_file() and not path.is_symlink():
+                with path.open("a") as file:
+                    file.write(f"# {number}\n")
+
+
+def measure(source, copies=1):
     """Medians. Names that end in `_git_s` or `_git_mb` are git's figure for the same job."""
+    rounds = max(1, ROUNDS // copies)
     with tempfile.TemporaryDirectory() as name:
         scratch, results = Path(name), []
-        skipped = shutil.ignore_patterns(".git", ".planning")
-        tree = shutil.copytree(source, scratch / "tree", symlinks=True, ignore=skipped)
-        os.sync()
-        for _ in range(rounds):
-            with tempfile.TemporaryDirectory(dir=scratch) as stores:
-                results.append(asyncio.run(one_round(tree, Path(stores))))
+        tree = scratch / "tree"
+        lay_out(source, tree, copies)
+        for number in range(rounds):
+            results.append(asyncio.run(one_round(tree, scratch / f"store{number}")))
         (scratch / "empty").mkdir()
         figures = {key: median(result[key] for result in results) for key in results[0]}
+        figures |= writing(tree, scratch, rounds)
         figures |= asyncio.run(reading(scratch / "empty"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     figures["peak_memory_mb"] = peak / (2**20 if sys.platform == "darwin" else 2**10)
@@ -110,4 +167,4 @@ def measure(source, rounds=ROUNDS):
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1]), indent=2))
+    print(json.dumps(measure(sys.argv[1], *map(int, sys.argv[2:])), indent=2))

@@ -1,10 +1,12 @@
 """Snapshots of one folder, each of which reads only what has changed since the last."""
 
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from elsabro.model.errors import BadInput
 from elsabro.model.ids import TreeId
@@ -17,7 +19,13 @@ from elsabro.workspace.stamps import Evidence
 from elsabro.workspace.trees import Change, Snapshot, Trees, encode
 from elsabro.workspace.walk import SMALL_ENTRIES, Progress, ScanOptions, Walk
 
+if TYPE_CHECKING:
+    from elsabro.workspace.watch import Changes, Watcher
+
 __all__ = ["Scan", "ScanOptions", "Scanner"]
+
+WATCH_FROM_FILES = 2000
+"""A smaller folder is scanned in less time than it takes to start and to end a watcher."""
 
 _SAVE_AFTER_FILES = 1000
 
@@ -65,15 +73,23 @@ class Scanner:
         self._own_repository: Repository | None = None
         self._nested_repositories: dict[bytes, Repository] = {}
         self._last: tuple[ScanOptions, Scan, Evidence] | None = None
+        self._watcher: Watcher | None = None
+        self._can_watch = sys.platform == "linux"
         self._unsaved = 0
         self._lock = threading.Lock()
 
     def glance(self, options: ScanOptions) -> Scan | None:
         """The last scan again, if it is cheap to prove that nothing has changed. It never waits."""
-        if not (last := self._last):
+        if not self._lock.acquire(blocking=False):
             return None
-        asked, scan, evidence = last
-        same = asked == options and evidence.holds()
+        try:
+            if not self._last:
+                return None
+            asked, scan, evidence = self._last
+            quiet = self._watcher is None or self._watcher.is_quiet()
+            same = asked == options and quiet and evidence.holds()
+        finally:
+            self._lock.release()
         return scan if same and self._objects.renew(bytes.fromhex(scan.tree)) else None
 
     def scan(
@@ -91,9 +107,17 @@ class Scanner:
         """
         with self._lock:
             self._last = None
+            changes = self._changes()
             memory = Memory() if rewrite else self._recall(options)
-            while not (scan := self._attempt(options, memory, progress, rewrite)):
+            while not (
+                scan := self._attempt(options, memory, None if full else changes, progress, rewrite)
+            ):
                 memory = Memory()
+            if self._watcher:
+                self._watcher.caught_up()
+                if self._watcher.is_exhausted:
+                    self._can_watch = False
+                    self._stop_watching()
             if self._unsaved > _SAVE_AFTER_FILES:
                 self._save()
             return scan
@@ -116,17 +140,48 @@ class Scanner:
 
     def close(self) -> None:
         with self._lock:
+            self._stop_watching()
             if self._unsaved:
                 self._save()
 
+    def _changes(self) -> "Changes | None":
+        """What the watcher has to report. One is started for the second look at a large folder,
+        so a command that takes one snapshot does not pay for it."""
+        root = self._memory and self._memory.root
+        is_large = root and root.entry and root.entry.size >= WATCH_FROM_FILES
+        try:
+            if self._can_watch and is_large and not self._watcher:
+                from elsabro.workspace.watch import Watcher
+
+                self._watcher = Watcher(self._root)
+            if self._watcher:
+                return self._watcher.changes()
+        except OSError:  # perhaps other programs have all the queues, for now
+            self._stop_watching()
+        return None
+
+    def _stop_watching(self) -> None:
+        if self._watcher:
+            self._watcher.close()
+        self._watcher = self._last = None
+
     def _attempt(
-        self, options: ScanOptions, memory: Memory, progress: Progress | None, rewrite: bool
+        self,
+        options: ScanOptions,
+        memory: Memory,
+        changes: "Changes | None",
+        progress: Progress | None,
+        rewrite: bool,
     ) -> Scan | None:
         """None if the blobs that `memory` vouches for have been swept from the store."""
         with Batch(self._objects, compress=options.compress, rewrite=rewrite) as batch:
-            walk = Walk(self._root, options, self._nested_repositories, batch, progress)
+            walk = Walk(
+                self._root, options, self._nested_repositories, batch, progress, self._watcher
+            )
             rules = self._root_rules(options)
-            root = walk.run(rules, memory.root)
+            root = walk.run(rules, memory.root, changes)
+            if changes and walk.met_changed_hard_link:
+                root = walk.run(rules, root, None)
             assert root.entry, "the root is in the tree even if nothing in it is covered"
             found = root.collect(Findings())
             *outer, own = rules.layers
@@ -169,14 +224,19 @@ class Scanner:
 
     def _evidence(self, walk: Walk, rules: Rules, scan: Scan) -> Evidence | None:
         """What `glance` has to check. What could not be read may be readable at the next try."""
-        if walk.had_errors or walk.entries > SMALL_ENTRIES:
+        if self._watcher:
+            can_tell, names = walk.watched_all, {}
+        else:
+            can_tell, names = walk.entries <= SMALL_ENTRIES and not walk.had_errors, walk.names
+        if not can_tell:
             return None
-        names = walk.names
         unseen = {b"%s/%s" % (self._root, path) for path in (*scan.ignored, *self._hidden)}
         unseen |= {folder + b".git" for folder in names}
         sources = [folder + b".gitignore" for folder in names if b".gitignore" in names[folder]]
         for repository in filter(None, (rules.repository, *walk.repositories.values())):
             sources += repository.sources(self._root)
+        if not rules.repository:
+            sources.append(self._root + b"/.git/HEAD")
         return Evidence.gather(names, unseen, sources, walk.began)
 
     def _recall(self, options: ScanOptions) -> Memory:

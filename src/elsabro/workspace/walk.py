@@ -1,6 +1,7 @@
 """One pass over a real folder, which makes a tree of it.
 
-A file is read only if its stamp is not the one that it had, settled, when it was last read.
+A file is read only if its stamp is not the one that it had, settled, when it was last read. A
+folder is not even listed if a watcher vouches for it.
 """
 
 import os
@@ -8,6 +9,7 @@ import stat
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from elsabro.model.errors import StoreError
 from elsabro.model.ids import TreeId
@@ -19,6 +21,9 @@ from elsabro.workspace.repository import Repository
 from elsabro.workspace.rules import Rules
 from elsabro.workspace.stamps import Stamp, has_settled, stamp_of
 from elsabro.workspace.trees import CHUNK, Entry, Listing, encode, file_entry, folder_entry
+
+if TYPE_CHECKING:
+    from elsabro.workspace.watch import Changes, Watcher
 
 DRAFT = b".elsabro-draft"
 """The name under which a file is written before it takes its place."""
@@ -64,6 +69,10 @@ class _Visit:
     """Its path from the root, with a final slash unless it is the root."""
     rules: Rules
     old: FolderRecord
+    changes: "Changes | None"
+    """What a watcher has reported. None if every folder beneath this one has to be read."""
+    is_watched: bool = False
+    """Any change to its entries will be reported."""
     listing: Listing = field(default_factory=dict)
     stamps: dict[bytes, Stamp] = field(default_factory=dict)
     folders: dict[bytes, FolderRecord] = field(default_factory=dict)
@@ -83,6 +92,7 @@ class Walk:
         repositories: dict[bytes, Repository],
         batch: Batch,
         progress: Progress | None,
+        watcher: "Watcher | None",
     ) -> None:
         self._root = root
         self._options = options
@@ -90,6 +100,7 @@ class Walk:
         self._add = batch.add
         self._is_stored = batch.is_stored
         self._progress = progress
+        self._watcher = watcher
         self._bytes_read = 0
         self.began = time.time_ns()
         self.entries = self.files_read = 0
@@ -97,19 +108,30 @@ class Walk:
         self.names: dict[bytes, list[bytes]] = {}
         """What each folder listed, if there were no more than `SMALL_ENTRIES` in all."""
         self.had_errors = False
+        self.watched_all = watcher is not None
+        self.met_changed_hard_link = False
+        """If so, the same file may have changed in a folder that was skipped."""
 
-    def run(self, rules: Rules, old: FolderRecord | None) -> FolderRecord:
+    def run(
+        self, rules: Rules, old: FolderRecord | None, changes: "Changes | None"
+    ) -> FolderRecord:
         try:
-            return self._folder(b"", 0, rules, old or FolderRecord())
+            return self._folder(_Visit(b"", rules, old or FolderRecord(), changes))
         except OSError as error:
             message = f"Cannot read {os.fsdecode(self._root)}: {error.strerror}."
             raise StoreError("WORKSPACE_UNREADABLE", message, "Check that folder.") from error
 
-    def _folder(self, prefix: bytes, mode: int, rules: Rules, old: FolderRecord) -> FolderRecord:
-        place, visit = b"%s/%s" % (self._root, prefix), _Visit(prefix, rules, old)
+    def _folder(self, visit: _Visit) -> FolderRecord:
+        prefix, outer_rules = visit.prefix, visit.rules
+        place = b"%s/%s" % (self._root, prefix)
         # Looking a name up in an open folder is quicker than following a whole path.
-        opened = os.open(place, os.O_RDONLY | os.O_DIRECTORY)
+        opened = os.open(
+            place[:-1], os.O_RDONLY | os.O_DIRECTORY | (os.O_NOFOLLOW if prefix else 0)
+        )
         try:
+            if self._watcher:
+                visit.is_watched = self._watcher.watch(prefix, os.fstat(opened).st_dev)
+            mode = stat.S_IMODE(os.fstat(opened).st_mode) if prefix else 0
             with os.scandir(place) as found:
                 items = {item.name: item for item in found}
             self.entries += len(items)
@@ -122,7 +144,13 @@ class Walk:
             unchanged = self._read_entries(visit, opened, items)
         finally:
             os.close(opened)
-        return self._record(visit, mode, unchanged, is_empty=not items)
+        record = self._record(visit, mode, unchanged, is_empty=not items)
+        self.watched_all &= visit.is_watched
+        # A nested repository's index and settings lie where nothing is watched.
+        is_reported = visit.is_watched and not visit.findings.repositories
+        if is_reported and all(inner.valid_under for inner in visit.folders.values()):
+            record.valid_under = outer_rules.digest
+        return record
 
     def _enter_repository(self, visit: _Visit, place: bytes) -> None:
         visit.findings.repositories.append(visit.prefix + b".git")
@@ -145,10 +173,13 @@ class Walk:
             try:
                 if item.is_dir(follow_symlinks=False):
                     if rules := self._admit(visit, item, folder=True):
-                        self._subfolder(visit, name, os.lstat(name, dir_fd=opened), rules)
+                        self._subfolder(visit, name, rules)
                 elif name in admitted or self._admit(visit, item, folder=False):
                     status = os.lstat(name, dir_fd=opened)
                     stamp = stamp_of(status)
+                    if status.st_nlink > 1:  # only the folder of the name that is used hears of it
+                        visit.is_watched = False
+                        self.met_changed_hard_link |= stamps.get(name) != stamp
                     if stamps.get(name) == stamp:
                         visit.listing[name], visit.stamps[name] = listing[name], stamp
                     else:
@@ -158,7 +189,7 @@ class Walk:
             except FileNotFoundError:
                 continue
             except OSError as error:
-                self.had_errors = True
+                self.had_errors, visit.is_watched = True, False
                 reason = f"unreadable: {error.strerror}"
                 visit.findings.excluded.append((visit.prefix + name, reason))
             except _Excluded as excluded:
@@ -179,11 +210,15 @@ class Walk:
         visit.admitted_all = False
         return rules if rules.inside_ignored else replace(rules, inside_ignored=True)
 
-    def _subfolder(self, visit: _Visit, name: bytes, status: os.stat_result, rules: Rules) -> None:
+    def _subfolder(self, visit: _Visit, name: bytes, rules: Rules) -> None:
         if visit.prefix.count(b"/") >= _MAX_DEPTH:
             raise _Excluded(f"more than {_MAX_DEPTH} folders deep")
         prefix, old = b"%s%s/" % (visit.prefix, name), visit.old.folders.get(name) or FolderRecord()
-        record = self._folder(prefix, stat.S_IMODE(status.st_mode), rules, old)
+        changes = visit.changes if visit.changes and prefix not in visit.changes.replaced else None
+        if changes and prefix not in changes.touched and _holds_under(old, rules):
+            record = old
+        else:
+            record = self._folder(_Visit(prefix, rules, old, changes))
         visit.folders[name] = record
         if record.entry:
             visit.listing[name] = record.entry
@@ -201,6 +236,8 @@ class Walk:
         )
         if visit.admitted_all:
             record.admitted_by = rules.digest
+        if visit.asked_exemptions or any(folder.exemptions for folder in inner):
+            record.exemptions = rules.exemptions
         if visit.findings != _NO_FINDINGS or any(folder.findings for folder in inner):
             record.findings = visit.findings
         return record
@@ -225,6 +262,10 @@ class Walk:
         return read_leaf(path, status, self._add)
 
 
+def _holds_under(record: FolderRecord, rules: Rules) -> bool:
+    return record.valid_under == rules.digest and record.exemptions in (b"", rules.exemptions)
+
+
 def _add_layer(visit: _Visit, layer: Layer) -> None:
     visit.findings.layers.append(layer)
     visit.rules = visit.rules.with_layer(layer)
@@ -235,21 +276,33 @@ def read_leaf(path: bytes, status: os.stat_result, add: Callable[[bytes], bytes]
     if stat.S_ISLNK(status.st_mode):
         target = os.readlink(path)
         return Entry("link", 0, len(target), add(target))
-    return file_entry(_pieces(path), stat.S_IMODE(status.st_mode), add)
+    return file_entry(_pieces(path, status.st_size), stat.S_IMODE(status.st_mode), add)
 
 
-def _pieces(path: bytes) -> Iterator[bytes]:
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        while piece := file.read(CHUNK):
-            yield piece
-            if len(piece) < CHUNK:  # it was the end, though the file may have grown since
-                return
+def _pieces(path: bytes, size: int) -> Iterator[bytes]:
+    """A file's content, which is expected to be `size` bytes long."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        # For a small file, a file object would double the system calls.
+        if size < CHUNK and len(whole := os.read(descriptor, size + 1)) == size:
+            yield whole
+            return
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        with open(descriptor, "rb", closefd=False) as file:
+            while piece := file.read(CHUNK):
+                yield piece
+                if len(piece) < CHUNK:  # it was the end, though the file may have grown since
+                    return
+    finally:
+        os.close(descriptor)
 
 
 def _holds_any(path: bytes, status: os.stat_result, secrets: frozenset[bytes]) -> bool:
     """A pass of its own, so that no piece of such a file reaches the store."""
     overlap, window = max(map(len, secrets)), b""
-    for piece in [os.readlink(path)] if stat.S_ISLNK(status.st_mode) else _pieces(path):
+    for piece in (
+        [os.readlink(path)] if stat.S_ISLNK(status.st_mode) else _pieces(path, status.st_size)
+    ):
         window = window[-overlap:] + piece
         if any(secret in window for secret in secrets):
             return True
