@@ -3,6 +3,8 @@ import asyncio
 import pytest
 
 from elsabro import Conflict
+from elsabro.model.time import Clock
+from elsabro.store import leases
 from elsabro.testing import FakeClock, InTurn, Script, failure
 from support import eventually
 from support.calls import Gate, calling, fanning, logged, queued, staged, until
@@ -186,3 +188,49 @@ async def test_the_slots_and_the_probe_of_a_killed_process_are_free_again(worksp
 async def test_a_priority_that_is_no_number_is_refused(workspace, priority):
     async with staged(workspace, Script({"a": "ok"})) as project:
         assert (await project.run(calling("a", priority=priority))).error.code == "INVALID_ARGUMENT"
+
+
+async def test_a_queue_timeout_of_zero_lets_a_call_take_a_free_slot(workspace):
+    async with staged(workspace, Script({"a": "ok"}), Clock(), **slots(queueTimeout=0)) as project:
+        assert (await project.run(calling("a", retry=1))).output == "ok"
+
+
+async def test_a_run_with_a_higher_limit_does_not_wait_behind_one_with_a_lower(workspace):
+    async with (
+        staged(workspace, Script({"a": Gate()}), **slots(defaultLimit=1)) as narrow,
+        staged(workspace, Script({"a": "ok"}), **slots(defaultLimit=2)) as wide,
+    ):
+        await narrow.start(fanning("a", 3, priority=9))
+        await queued(narrow, "a", 2)
+        assert (await wide.run(calling("a"))).output == "ok"
+
+
+async def test_a_process_that_was_taken_for_dead_gets_its_slots_and_its_queue_back(workspace):
+    gate = Gate()
+    async with staged(workspace, Script({"a": gate}), **slots(defaultLimit=1)) as project:
+        run_id = await project.start(fanning("a", 3))
+        await queued(project, "a", 2)
+        owner = project.runtime.store.owner
+        await project.runtime.store.write(lambda db: leases.remove_owners(db, [owner]))
+        await queued(project, "a", 2)
+        for number in range(3):
+            await gate.finish(str(number))
+        assert ((await project.join(run_id)).output, gate.most) == (["done"] * 3, 1)
+
+
+async def test_the_guards_of_the_first_store_format_still_hold(workspace):
+    board = b"""{
+        "desks": {"7": [[[[0, "a", 3, 10, 0, 1.0, 0], "run_1", "a", "a", 1.0, 0]], [], {"a": 2}]},
+        "circuits": {"a": [{"totalCalls": 5, "totalFailures": 5, "totalSuccesses": 0, "tripped": 1},
+                           "OPEN", 1, 5, 0, 1.0, 4e9]},
+        "holds": {"acme": [4e9, 1, "b", "Quota used up."]},
+        "tallies": {"a": [3, 5, 2, 1.5]},
+        "ahead": {"run_1": 1}
+    }"""
+    async with staged(workspace, Script({"a": "ok"})) as project:
+        insert = "INSERT INTO shared VALUES ('guards', 'board', ?)"
+        await project.runtime.store.write(lambda db: db.rows(insert, board))
+        assert (await project.run(calling("a", retry=1))).error.code == "CIRCUIT_OPEN"
+        assert (await project.guards.provider_waits())["acme"]["agent"] == "b"
+        partition = (await project.guards.bulkhead())["partitions"]["a"]
+    assert [partition[key] for key in ("active", "queued", "total", "rejected")] == [0, 0, 5, 2]

@@ -3,11 +3,16 @@
 from typing import Any
 
 from elsabro.agents.registry import Registry
-from elsabro.contracts.board import Board, Tally
 from elsabro.contracts.breaker import Circuit, State, Stats
 from elsabro.contracts.bulkhead import usage
-from elsabro.engine.calls.board import on_board, read_board
+from elsabro.engine.calls.dispatch import active_in
 from elsabro.engine.calls.fallback import fallback_counts
+from elsabro.engine.calls.guard_state import (
+    PartitionStats,
+    read_guards,
+    read_with_leases,
+    updating_guards,
+)
 from elsabro.engine.calls.waits import Waits
 from elsabro.engine.runtime import Runtime
 from elsabro.model.errors import BadInput, Conflict, did_you_mean
@@ -17,12 +22,12 @@ from elsabro.model.policies import PARTITIONS
 from elsabro.model.status import ENDED
 from elsabro.model.time import moment
 from elsabro.model.values import plain
-from elsabro.store import runs
+from elsabro.store import leases, runs
 from elsabro.store.database import Sql
 
 
 class Guards:
-    """Every method returns plain JSON."""
+    """Shows and steers the guards. Its methods return plain JSON."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -30,36 +35,38 @@ class Guards:
         self._now = runtime.clock.now
 
     async def circuits(self) -> dict[str, dict[str, Any]]:
-        """By agent, for those that have been called."""
-        circuits = self._store.read(read_board).circuits
+        """The circuit of each agent that has been called."""
+        circuits = self._store.read(read_guards).circuits
         return {agent: circuits[agent].status(self._now()) for agent in sorted(circuits)}
 
     async def provider_waits(self) -> dict[str, dict[str, Any]]:
         """By provider, the waits that hold calls back now."""
         return {
             provider: {"until": plain(moment(h.until)), "agent": h.agent, "message": h.message}
-            for provider, h in self._store.read(read_board).holds.items()
+            for provider, h in self._store.read(read_guards).rate_limits.items()
             if h.until > self._now()
         }
 
     async def reset(self, agent: str) -> dict[str, Any]:
         """Close an agent's circuit, and lift a provider's wait that it reported."""
         runtime = self._runtime
-        called = self._store.read(read_board).circuits
+        called = self._store.read(read_guards).circuits
         if agent not in called:
             known = [*called, *Registry(runtime.root, runtime.settings).names()]
             if agent not in known:
                 hint = did_you_mean(agent, known) or "See `elsabro circuit status`."
                 raise BadInput("AGENT_NOT_FOUND", f"There is no agent {agent!r}.", hint)
 
-        def reset(board: Board) -> tuple[State, Circuit]:
-            board.holds = {name: h for name, h in board.holds.items() if h.agent != agent}
-            circuit = board.circuits.get(agent) or Circuit(Stats())
-            before = circuit.state
-            circuit.reset()
+        def reset(db: Sql) -> tuple[State, Circuit]:
+            with updating_guards(db) as guards:
+                limits = guards.rate_limits.items()
+                guards.rate_limits = {name: one for name, one in limits if one.agent != agent}
+                circuit = guards.circuits.get(agent) or Circuit(Stats())
+                before = circuit.state
+                circuit.reset()
             return before, circuit
 
-        before, circuit = await self._store.write(on_board(reset))
+        before, circuit = await self._store.write(reset)
         for run in runtime.live.values():
             if before != circuit.state and agent in run.state.agents and not run.stopping:
                 run.emit(Note("circuit.changed", data=circuit.change(agent, before)))
@@ -78,28 +85,30 @@ class Guards:
         return self._runtime.part(Waits).wake(agent, give_up_in=run)
 
     async def bulkhead(self) -> dict[str, Any]:
-        board, now = self._store.read(read_board), self._now()
-        policy, slots = self._runtime.settings.resilience.bulkhead, board.slots()
-        tallies = {name: Tally(policy.limit_of(name)) for name in PARTITIONS | policy.partitions}
-        partitions = {}
-        for name, tally in (tallies | board.tallies).items():
-            active, queued = slots.active.get(name, 0), board.queued(name)
-            partitions[name] = usage(active, tally.limit, queued, tally.total, tally.rejected)
-        seats = sorted(board.seats(), key=lambda seat: seat.since)
+        """The use of each partition, and the calls that are running."""
+        guards, held, queued = self._store.read(read_with_leases)
+        policy = self._runtime.settings.resilience.bulkhead
+        idle = {
+            name: PartitionStats(policy.limit_of(name)) for name in PARTITIONS | policy.partitions
+        }
+        started = [(lease.started, lease) for lease in held if lease.started is not None]
         return {
-            "globalActive": slots.total,
+            "globalActive": len(held),
             # A flow may have limits of its own, and those in force are its calls'.
-            "globalLimit": max((s.ticket.global_limit for s in seats), default=policy.global_limit),
-            "partitions": partitions,
+            "globalLimit": max((lease.global_limit for lease in held), default=policy.global_limit),
+            "partitions": {
+                name: usage(active_in(name, held), one.limit, queued[name], one.total, one.rejected)
+                for name, one in (idle | guards.partitions).items()
+            },
             "running": [
                 {
-                    "runId": seat.run,
-                    "node": seat.node,
-                    "agent": seat.agent,
-                    "partition": seat.ticket.partition,
-                    "runningMs": round((now - seat.since) * 1000),
+                    "runId": lease.run,
+                    "node": lease.node,
+                    "agent": lease.agent,
+                    "partition": lease.partition,
+                    "runningMs": round((self._now() - since) * 1000),
                 }
-                for seat in seats
+                for since, lease in sorted(started, key=lambda pair: pair[0])
             ],
         }
 
@@ -110,7 +119,8 @@ class Guards:
             row = runs.get(db, runs.find(db, run))
             if row.status in ENDED:
                 raise Conflict("RUN_ENDED", f"{row.id} is {row.status}.", "See `elsabro runs`.")
-            on_board(lambda board: board.move_ahead(row.id))(db)
+            with updating_guards(db) as guards:
+                leases.move_ahead(db, row.id, guards.prioritize(row.id))
             return row.id
 
         return await self._store.write(move)

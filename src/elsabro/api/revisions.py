@@ -1,6 +1,6 @@
 """`project.revisions`: a cheap way to learn that a part of the project has changed."""
 
-from elsabro.engine.calls.board import read_board
+from elsabro.engine.calls.guard_state import read_with_leases
 from elsabro.engine.runtime import Runtime
 from elsabro.model.ids import RunId
 from elsabro.store import pulse
@@ -25,4 +25,4 @@ class Revisions:
         return self._read(pulse.of_checkpoints)
 
     def guards(self) -> object:
-        return self._read(read_board)
+        return self._read(read_with_leases)

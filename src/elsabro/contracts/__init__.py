@@ -1,6 +1,6 @@
-"""What is decided about failure, free of I/O. `engine.calls` acts on it.
+"""Decisions about failure, free of I/O. `engine.calls` acts on them.
 
 Guards   `retry`, `breaker`, `bulkhead` and `fallback`; each is also a `guard` to use on its own
-Sharing  `board` is the breakers, the slots and the waits for a `quota`, across processes
-Limits   `budget`; `aggregate` says when a group has failed, and `destructive` when to ask first
+Limits   `budget` for a run's spending, and `rate_limits` for the waits that providers ask for
+Checks   `aggregate` says when a group has failed, and `destructive` when to ask before a command
 """

@@ -39,7 +39,11 @@ class Stats(Struct, rename="camel"):
 
 
 class Circuit(Struct, array_like=True):
-    """It does not know who is probing. Whoever holds the calls does, and so no probe is lost."""
+    """The state of one breaker.
+
+    It keeps no record of a probe under way. The caller derives that from the running calls, so a
+    probe that is cancelled or killed cannot block the circuit.
+    """
 
     stats: Stats
     state: State = "CLOSED"
@@ -54,13 +58,13 @@ class Circuit(Struct, array_like=True):
         return "HALF_OPEN" if self.state == "OPEN" and now >= self.open_until else self.state
 
     def refusal(
-        self, name: str, policy: BreakerPolicy, now: float, busy: bool
+        self, name: str, monitor_interval: float, now: float, probing: bool
     ) -> ElsabroError | None:
-        """`busy` says that a call of this generation is under way."""
+        """Why no call may pass, if so. `probing` says that one of this generation is under way."""
         if self.state == "OPEN" and now < self.open_until:
             why, wait = f"after {self.failures} failed in a row", self.open_until - now
-        elif self.state == "HALF_OPEN" and busy:
-            why, wait = "while one call tests whether it works again", policy.monitor_interval
+        elif self.state == "HALF_OPEN" and probing:
+            why, wait = "while one call tests whether it works again", monitor_interval
         else:
             return None
         return ElsabroError(
@@ -72,7 +76,7 @@ class Circuit(Struct, array_like=True):
         )
 
     def admit(self) -> int:
-        """For a call that met no refusal. Returns its generation."""
+        """Count a call that was not refused, and return its generation."""
         if self.state == "OPEN":
             self._become("HALF_OPEN")
         self.stats.total_calls += 1
@@ -147,7 +151,7 @@ class CircuitBreaker(Guard):
         self._on_change = on_change
         self._now = (clock or Clock()).now
         self._circuit = Circuit(Stats())
-        self._told: State = "CLOSED"
+        self._notified: State = "CLOSED"
         self._probe: int | None = None
         """The generation of the probe that is under way."""
 
@@ -160,19 +164,19 @@ class CircuitBreaker(Guard):
 
     def reset(self) -> None:
         self._circuit.reset()
-        self._tell()
+        self._notify()
 
     async def _around(self, function: Work[T], args: Args, kwargs: Kwargs) -> T:
         circuit = self._circuit
         if circuit.state != "CLOSED":
-            busy = self._probe == circuit.generation
-            if refusal := circuit.refusal(self.name, self.policy, self._now(), busy):
+            probing, interval = self._probe == circuit.generation, self.policy.monitor_interval
+            if refusal := circuit.refusal(self.name, interval, self._now(), probing):
                 raise refusal
         generation = circuit.admit()
         try:
             if circuit.state == "HALF_OPEN":
                 self._probe = generation
-                self._tell()
+                self._notify()
             result = await function(*args, **kwargs)
         except Exception as error:
             if counts_as_failure(error):
@@ -184,10 +188,10 @@ class CircuitBreaker(Guard):
         finally:
             if self._probe == generation:
                 self._probe = None
-            if circuit.state != self._told:
-                self._tell()
+            if circuit.state != self._notified:
+                self._notify()
 
-    def _tell(self) -> None:
-        old, self._told = self._told, self._circuit.state
-        if self._on_change and old != self._told:
-            self._on_change(old, self._told)
+    def _notify(self) -> None:
+        old, self._notified = self._notified, self._circuit.state
+        if self._on_change and old != self._notified:
+            self._on_change(old, self._notified)

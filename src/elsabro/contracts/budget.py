@@ -10,8 +10,10 @@ _SMALLEST_SHARE = 0.01
 
 @dataclass(frozen=True, slots=True)
 class Reached:
+    """A limit of the budget that has been used up."""
+
     name: str
-    """As in settings."""
+    """Its key in the settings."""
     limit: float
     used: float
 
@@ -33,7 +35,7 @@ def reached(budget: Budget, usage: Usage) -> Reached | None:
     return None
 
 
-def spoken_for(budget: Budget, usage: Usage, in_flight: int) -> bool:
+def would_reach(budget: Budget, usage: Usage, in_flight: int) -> bool:
     """Whether the calls in flight will reach a limit, if each spends what the average call has."""
     ended = usage.calls - in_flight
     if not in_flight or ended < 1:
@@ -44,7 +46,7 @@ def spoken_for(budget: Budget, usage: Usage, in_flight: int) -> bool:
 
 
 def share(left: float, promised: float, takers: int) -> float:
-    """One call's cap, when `takers` calls are about to start, itself among them.
+    """The dollars that one of `takers` calls that are about to start may spend.
 
     A share is kept back for whoever comes next. A call that uses its own up goes on with another.
     """

@@ -1,23 +1,27 @@
-"""One agent call: `fallback( retry( recorded( breaker( bulkhead( timeout( call ))))))`.
+"""The pipeline that every agent call passes through.
 
-fallback    other ways to an answer; `cache` and `edits` serve it
-retry       what follows each attempt: another, a wait (`waits`), or the end
-attempt     one recorded step, and so the only place where shared state may decide anything
-admission   the provider's wait (`holds`), the breaker and the slot, in one write to the `board`
-budget      counts the call before it starts, and asks at a limit
-invoke      the time limits and the back end; `tools` holds what is destructive, `replies` checks
+Each layer is a function `layer(job, proceed)`. It does one thing around `await proceed(job)`, which
+runs the layers beneath it. `_LAYERS` lists them from the outside in.
 
-`call` is what is asked for, `job` one agent's part in it, and `agents` finds that agent.
-
-Outside `attempt`, every decision follows from recorded outcomes, so a replay takes the same path
-and counts nothing twice. A call that goes well costs two commits: its slot and its count share
-one, and its result and the slot's release the other.
+The layers above `with_record` run again on a replay, so they decide from recorded outcomes alone,
+and count nothing twice. The layers beneath it run only for an attempt that has no recorded
+outcome, so only they may look at what other runs and processes share.
 """
 
+from functools import partial
+
+from elsabro.engine.calls import replies
+from elsabro.engine.calls.admission import with_admission
 from elsabro.engine.calls.agents import agent_spec
-from elsabro.engine.calls.budget import set_budget
+from elsabro.engine.calls.attempt import with_record, with_time_limit, with_workspace
+from elsabro.engine.calls.backend import call_backend
+from elsabro.engine.calls.budget import set_budget, with_budget, with_metering
 from elsabro.engine.calls.call import Call, Outcome
+from elsabro.engine.calls.edits import Edits
 from elsabro.engine.calls.fallback import with_fallback
+from elsabro.engine.calls.job import Job, Layer, Proceed
+from elsabro.engine.calls.rate_limits import with_rate_limit
+from elsabro.engine.calls.retry import with_retry
 from elsabro.engine.guarded import Action
 from elsabro.engine.scope import CURRENT, Scope, current
 from elsabro.engine.steps import Container
@@ -26,6 +30,27 @@ from elsabro.model.status import NodeStatus
 from elsabro.model.values import Json
 
 __all__ = ["Call", "Outcome", "agent_action", "agent_spec", "call_agent", "set_budget"]
+
+_LAYERS: tuple[Layer, ...] = (
+    with_fallback,  # finds another way to an answer when the agent has failed for good
+    with_retry,  # makes attempts, and waits between them
+    with_budget,  # asks a person when the run is at a limit
+    with_record,  # makes the attempt a recorded step
+    with_admission,  # passes the circuit breaker and takes a slot
+    with_workspace,  # takes a turn in the folder, and snapshots its files
+    with_metering,  # counts the call on disk
+    with_rate_limit,  # obeys and stores the provider's waits
+    with_time_limit,  # stops a call that is slow or silent
+)
+
+
+def _compose(layers: tuple[Layer, ...], proceed: Proceed) -> Proceed:
+    for layer in reversed(layers):
+        proceed = partial(layer, proceed=proceed)
+    return proceed
+
+
+_pipeline = _compose(_LAYERS, call_backend)
 
 
 def agent_action(call: Call, step: Container) -> Action:
@@ -41,13 +66,17 @@ def agent_action(call: Call, step: Container) -> Action:
 
 
 async def call_agent(call: Call) -> Outcome:
-    """Runs in the caller's container. Raises `ElsabroError` (the caller wraps this in
-    `gates.recovering` for CRITICAL ones), or `gates.Skipped` when a person chose `skip`."""
+    """Make one agent call, inside the caller's container.
+
+    Raises `ElsabroError` if it fails, or `gates.Skipped` if a person chose to go on without it.
+    """
+    if call.schema is not None:
+        replies.validator_of(call.schema)  # a bad schema is refused before anything is spent
     outer = current()
     scope = Scope(outer.run, outer.next_key("call"), outer.setting, outer.node, outer.in_step)
     token = CURRENT.set(scope)
     try:
-        outcome = await with_fallback(call)
+        outcome = await _pipeline(Job(call, Edits()))
     except ElsabroError as error:
         error.origins = (scope.key,)  # `resume` forgets every attempt, and so has fresh limits
         raise

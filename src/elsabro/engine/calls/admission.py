@@ -1,4 +1,4 @@
-"""Getting past the provider's wait, the breaker and the bulkhead, and leaving again."""
+"""The layer that takes an attempt past the circuit breaker and gives it a slot."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,213 +6,220 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
-from elsabro.contracts.board import Applicant, Board, Round, Rulings, Seat
-from elsabro.contracts.bulkhead import Queue, Ticket
-from elsabro.engine.calls.board import on_board, read_board
+from elsabro.contracts import bulkhead
+from elsabro.contracts.breaker import counts_as_failure
+from elsabro.engine.calls.call import Outcome
+from elsabro.engine.calls.dispatch import Decisions, Release, active_in, dispatch
+from elsabro.engine.calls.guard_state import read_guards, read_with_leases
+from elsabro.engine.calls.job import Job, Proceed
 from elsabro.engine.runtime import Runtime
-from elsabro.engine.scope import Scope
-from elsabro.model.agents import AgentSpec
+from elsabro.engine.scope import Scope, current
 from elsabro.model.errors import ElsabroError, StoreError
 from elsabro.model.events import Note
 from elsabro.model.time import Timer
-from elsabro.store.database import Op
+from elsabro.store import leases
+from elsabro.store.database import Op, Sql
+from elsabro.store.leases import Lease
 
-_POLL = 0.05
-"""Seconds between looks at the board while slots that another process holds are awaited."""
-_LONG_WAIT = 10
-_AFTER_FAILURE = 1
+_POLL_SECONDS = 0.05
+_RETRY_SECONDS = 1
+_REPORT_AFTER_SECONDS = 10
+
+
+async def with_admission(job: Job, proceed: Proceed) -> Outcome:
+    """Hold a lease for the attempt, and tell the agent's circuit how the attempt ended."""
+    controller = job.run.runtime.part(AdmissionController)
+    claim, success = controller.enqueue(job), None
+    try:
+        await claim.admitted
+        outcome = await proceed(job)
+        success = True
+        return outcome
+    except Exception as error:
+        invalid = isinstance(error, ElsabroError) and error.code == "INVALID_OUTPUT"
+        if job.attempt.started and counts_as_failure(error) and not (invalid and job.may_ask_again):
+            success = False
+        raise
+    finally:
+        controller.release(claim, None if job.run.stopping else success)
 
 
 @dataclass(slots=True)
-class Entry(Applicant):
+class _Claim:
+    """A lease of this process, with the call that wants it."""
+
+    lease: Lease
     scope: Scope
-    ruled: asyncio.Event
-    ruling: Seat | Exception | None = None
+    admitted: asyncio.Future[None]
+    """Done when the call may start. It raises the reason if the call may not."""
     timers: tuple[Timer, ...] = ()
+    timed_out: bool = False
 
-    @property
-    def seated(self) -> bool:
-        return isinstance(self.ruling, Seat)
+    def note(self, name: str, data: dict[str, object]) -> None:
+        if not self.scope.run.stopping:
+            self.scope.run.emit(Note(name, self.scope.key, data))
 
-    async def wait(self) -> None:
-        """Until it has a slot. Raises the refusal if there is one."""
-        await self.ruled.wait()
-        if isinstance(self.ruling, Exception):
-            raise self.ruling
+    def refuse(self, error: Exception) -> None:
+        if not self.admitted.done():
+            self.admitted.set_exception(error)
 
 
-class Usher:
-    """This process's calls. As a job of the store's writer, it settles all that happened since
-    its last round in the transaction that is about to be made anyway.
+class AdmissionController:
+    """Keeps this process's leases in the store.
 
-    Each round writes the whole desk, so no slot can be freed twice or be left behind.
+    It is a job of the store's writer: all that arrived or ended since the last commit goes into
+    one `dispatch`. While a call waits, it polls for a slot that another process has freed.
     """
 
     def __init__(self, runtime: Runtime) -> None:
         self._store, self._clock = runtime.store, runtime.clock
-        self._board = Board()
         self._numbers = count()
-        self._queue = Queue()
-        self._waiting: dict[int, Entry] = {}
-        self._seats: dict[int, Seat] = {}
-        self._arrivals: list[Entry] = []
-        self._results: list[tuple[Applicant, Seat, bool | None]] = []
-        self._timed_out: list[Applicant] = []
-        self._watched: set[tuple[str, str]] = set()
-        """Runs and partitions in which a long wait is being timed, or has been reported."""
-        self._sealed: list[Entry] = []
+        self._claims: dict[int, _Claim] = {}
+        """By number, until the release is on disk."""
+        self._arrivals: dict[int, Lease] = {}
+        self._releases: list[Release] = []
+        self._sent: tuple[list[Lease], list[Release]] = ([], [])
+        """The arrivals and releases of the transaction under way."""
+        self._reported: set[tuple[str, str]] = set()
+        """The runs and partitions whose long wait has been logged."""
         self._submitted = self._closed = False
         self._timer: asyncio.TimerHandle | None = None
 
-    def arrive(self, scope: Scope, agent: str, spec: AgentSpec, priority: float) -> Entry:
-        """Whoever arrives must `leave`."""
-        run, partition = scope.run, spec.partition or agent
-        policy = run.settings.resilience
-        ticket = Ticket(
-            next(self._numbers),
-            partition,
-            policy.bulkhead.limit_of(partition),
-            policy.bulkhead.global_limit,
-            priority,
-            self._clock.now(),
-            self._board.ahead.get(run.id, 0),
+    def enqueue(self, job: Job) -> _Claim:
+        """Ask for a lease. The caller must `release` the claim, whatever becomes of it."""
+        scope, policy = current(), job.run.settings.resilience
+        partition = job.spec.partition or job.call.agent
+        lease = Lease(
+            owner=self._store.owner,
+            number=next(self._numbers),
+            run=job.run.id,
+            node=scope.node,
+            agent=job.call.agent,
+            provider=job.provider,
+            partition=partition,
+            limit=policy.bulkhead.limit_of(partition),
+            global_limit=policy.bulkhead.global_limit,
+            max_queue=policy.bulkhead.max_queue,
+            monitor_interval=float(policy.circuit_breaker.monitor_interval),
+            priority=job.call.priority,
+            arrived=self._clock.now(),
         )
-        provider = spec.provider or agent
-        entry = Entry(ticket, run.id, scope.node, agent, provider, policy, scope, asyncio.Event())
-        self._waiting[ticket.number] = entry
-        self._queue.add(ticket)
-        self._arrivals.append(entry)
-        self.submit()
-        return entry
+        claim = _Claim(lease, scope, asyncio.get_running_loop().create_future())
+        self._claims[lease.number], self._arrivals[lease.number] = claim, lease
+        self._submit()
+        return claim
 
-    def looks_free(self, entry: Entry) -> bool:
-        """Whether it is likely to be seated in the coming round."""
-        ticket = entry.ticket
-        return len(self._waiting) + len(self._seats) <= min(ticket.limit, ticket.global_limit)
+    def release(self, claim: _Claim, success: bool | None) -> None:
+        """End a lease. This shares the commit that records the attempt's outcome."""
+        for timer in claim.timers:
+            timer.cancel()
+        breaker = claim.scope.run.settings.resilience.circuit_breaker
+        self._releases.append(Release(claim.lease, breaker, success, claim.timed_out))
+        self._arrivals.pop(claim.lease.number, None)
+        self._submit()
 
-    def leave(self, entry: Entry, success: bool | None) -> None:
-        if seat := self._seats.pop(entry.ticket.number, None):
-            self._results.append((entry, seat, success))
-            self.submit()
-        elif entry.ticket.number in self._waiting:
-            self._dequeue(entry)
-            self.submit()
-
-    def submit(self) -> None:
+    def _submit(self) -> None:
         if not self._submitted:
             self._submitted = True
             self._store.writer.submit(self)
 
-    def seal(self) -> Op[tuple[Board, Rulings]]:
-        self._sealed = [entry for entry in self._arrivals if entry.ticket.number in self._waiting]
-        round = self._round()
-        round.arrivals = list(self._sealed)
-        round.results, round.timed_out = self._results, self._timed_out
-        self._arrivals, self._results, self._timed_out, self._submitted = [], [], [], False
-        return on_board(lambda board: (board, board.settle(round)))
+    def seal(self) -> Op[Decisions]:
+        arrivals, releases = self._sent = list(self._arrivals.values()), self._releases
+        self._arrivals, self._releases, self._submitted = {}, [], False
+        self._cancel_timer()
+        owner, now = self._store.owner, self._clock.now()
+        return lambda db: dispatch(db, owner, now, arrivals, releases)
 
-    def _round(self) -> Round:
-        front: list[Applicant] = [self._waiting[ticket.number] for ticket in self._queue.front()]
-        seats, now = list(self._seats.values()), self._clock.now()
-        return Round(self._store.owner, now, seats, front, self._queue.lengths(), self._board.ahead)
-
-    def settle(self, result: tuple[Board, Rulings], error: Exception | None) -> None:
+    def settle(self, result: Decisions, error: Exception | None) -> None:
+        arrivals, releases = self._sent
         if error:
-            for entry in list(self._waiting.values()):
-                self._rule(entry, error)
-            self._later(_AFTER_FAILURE, self.submit)
+            for claim in self._claims.values():
+                claim.refuse(error)
+            self._releases += releases
+            self._later(_RETRY_SECONDS, self._submit)
             return
-        earlier, (self._board, rulings) = self._board, result
-        for applicant, change in rulings.changes:
-            assert isinstance(applicant, Entry)
-            if not applicant.scope.run.stopping:
-                applicant.scope.run.emit(Note("circuit.changed", applicant.scope.key, change))
-        for number, ruling in rulings.by_ticket.items():
-            if waiter := self._waiting.get(number):
-                self._rule(waiter, ruling)
-        if not self._waiting:
-            self._watched.clear()
-        elif self._board.ahead != earlier.ahead:
-            self._sort_anew()
-        else:
-            self._keep_waiting(rulings)
+        for number, change in result.circuit_changes:
+            self._claims[number].note("circuit.changed", change)
+        for number, outcome in result.outcomes.items():
+            claim = self._claims[number]
+            if isinstance(outcome, ElsabroError):
+                claim.refuse(outcome)
+            elif not claim.admitted.done():
+                claim.lease = outcome
+                claim.admitted.set_result(None)
+        for lease in arrivals:
+            self._start_timers(self._claims[lease.number])
+        for release in releases:
+            del self._claims[release.lease.number]
+        self._later(_POLL_SECONDS, self._poll)
 
-    def _rule(self, entry: Entry, ruling: Seat | Exception) -> None:
-        self._dequeue(entry)
-        if isinstance(ruling, Seat):
-            self._seats[entry.ticket.number] = ruling
-        entry.ruling = ruling
-        entry.ruled.set()
-
-    def _dequeue(self, entry: Entry) -> None:
-        del self._waiting[entry.ticket.number]
-        self._queue.remove(entry.ticket)
-        for timer in entry.timers:
-            timer.cancel()
-
-    def _sort_anew(self) -> None:
-        self._queue = Queue()
-        for entry in self._waiting.values():
-            entry.ticket.ahead = self._board.ahead.get(entry.run, 0)
-            self._queue.add(entry.ticket)
-        self._arrivals[:0] = self._sealed
-        self.submit()
-
-    def _keep_waiting(self, rulings: Rulings) -> None:
-        for entry in self._sealed:
-            if entry.ticket.number in self._waiting:
-                self._start_timers(entry)
-        if any(isinstance(ruling, ElsabroError) for ruling in rulings.by_ticket.values()):
-            self.submit()  # others have moved up to the front
-        elif self._board.desks.keys() - {self._store.owner}:
-            self._later(_POLL, self._look)
-
-    def _start_timers(self, entry: Entry) -> None:
-        call_later, patience = self._clock.call_later, entry.policy.bulkhead.queue_timeout
-        if patience is not None:
-            entry.timers += (call_later(patience, partial(self._time_out, entry, patience)),)
-        if (place := (entry.run, entry.ticket.partition)) not in self._watched:
-            self._watched.add(place)
-            call_later(_LONG_WAIT, partial(self._report_wait, place))
-
-    def _time_out(self, entry: Entry, waited: float) -> None:
-        others = self._board.queued(entry.ticket.partition) - 1
-        self._rule(entry, self._board.slots().refusal(entry.ticket, others, waited))
-        self._timed_out.append(entry)
-        self.submit()
-
-    def _report_wait(self, place: tuple[str, str]) -> None:
-        own = (e for e in self._waiting.values() if (e.run, e.ticket.partition) == place)
-        entry = next(own, None)
-        if entry is None or entry.scope.run.stopping:
-            self._watched.discard(place)
-        elif (left := entry.ticket.arrived + _LONG_WAIT - self._clock.now()) > _POLL:
-            self._clock.call_later(left, partial(self._report_wait, place))
-        else:
-            ahead = self._queue.position(entry.ticket)
-            outlook = self._board.outlook(self._store.owner, entry.ticket, ahead)
-            data = {"agent": entry.agent, **outlook}
-            entry.scope.run.emit(Note("bulkhead.waiting", entry.scope.key, data))
-
-    def _look(self) -> None:
-        """Write only if a round would change something."""
-        if not self._waiting:
-            return None
+    def _poll(self) -> None:
+        """Dispatch if another process has granted a slot to this one, or has died with one."""
+        waiter = next((c.lease for c in self._claims.values() if not c.admitted.done()), None)
+        if waiter is None:
+            self._reported.clear()
+        if waiter is None or self._submitted:
+            return
         try:
-            board = self._store.read(read_board)
+            (held, dead), stored = self._store.read(
+                lambda db: (leases.holders(db), leases.exists(db, waiter))
+            )
         except StoreError:
-            return self.submit()
-        if board.ahead != self._board.ahead or board.settle(self._round()).by_ticket:
-            return self.submit()
-        return self._later(_POLL, self._look)
+            self._submit()  # the write fails too, and that tells the waiting calls
+            return
+        if not stored:  # this process was frozen or cut off, and was taken for dead
+            self._arrivals = {number: claim.lease for number, claim in self._claims.items()}
+        granted = any(lease.owner == waiter.owner and lease.started is None for lease in held)
+        if granted or dead or not stored:
+            self._submit()
+        else:
+            self._later(_POLL_SECONDS, self._poll)
+
+    def _start_timers(self, claim: _Claim) -> None:
+        if claim.admitted.done() or claim.timers:
+            return
+        call_later = self._clock.call_later
+        claim.timers = (call_later(_REPORT_AFTER_SECONDS, partial(self._report_wait, claim)),)
+        if (timeout := claim.scope.run.settings.resilience.bulkhead.queue_timeout) is not None:
+            claim.timers += (call_later(timeout, partial(self._time_out, claim, timeout)),)
+
+    def _time_out(self, claim: _Claim, waited: float) -> None:
+        if claim.admitted.done():
+            return
+        lease, name = claim.lease, claim.lease.partition
+        _, held, queued = self._store.read(read_with_leases)
+        others = max(queued[name] - 1, 0)
+        claim.timed_out = True
+        claim.refuse(bulkhead.refusal(name, active_in(name, held), lease.limit, others, waited))
+
+    def _report_wait(self, claim: _Claim) -> None:
+        """Log a long wait, once for each run and partition."""
+        place = (claim.lease.run, claim.lease.partition)
+        if not claim.admitted.done() and place not in self._reported:
+            self._reported.add(place)
+            claim.note("bulkhead.waiting", self._store.read(partial(_outlook, claim.lease)))
 
     def _later(self, seconds: float, callback: Callable[[], None]) -> None:
-        if self._timer:
-            self._timer.cancel()
         if not self._closed:
             self._timer = asyncio.get_running_loop().call_later(seconds, callback)
 
-    async def close(self) -> None:
-        self._closed = True
+    def _cancel_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
+
+    async def close(self) -> None:
+        self._closed = True
+        self._cancel_timer()
+
+
+def _outlook(lease: Lease, db: Sql) -> dict[str, object]:
+    """A waiting lease's place, with a rough estimate once calls of its partition have been timed."""
+    before, typical = leases.waiting_before(db, lease), read_guards(db).stats(lease).typical
+    return {
+        "agent": lease.agent,
+        "partition": lease.partition,
+        "position": before + 1,
+        "activeSlots": active_in(lease.partition, leases.holders(db)[0]),
+        "limit": lease.limit,
+        "estimateMs": typical and round(typical * 1000 * (before // lease.limit + 1)),
+    }

@@ -28,7 +28,7 @@ class _Kept(_Age):
 
 @dataclass(frozen=True, slots=True)
 class Cache:
-    """One call's view of it."""
+    """One call's entry in the cache."""
 
     policy: FallbackPolicy
     tree: TreeId | None
@@ -37,7 +37,7 @@ class Cache:
 
     @classmethod
     async def open(cls, job: Job, policy: FallbackPolicy) -> Self | None:
-        """Before the first attempt. None if the policy has no use for it."""
+        """Find the entry, before the first attempt. None if the policy has no use for a cache."""
         if not (policy.cache_results or any(isinstance(s, Cached) for s in policy.strategies)):
             return None
         tree = await record("files", None, files.tree)

@@ -10,6 +10,8 @@ from elsabro.model.values import Json
 
 
 class Call(Struct, frozen=True, kw_only=True):
+    """What a caller asks of an agent. Its fields are part of the digest of a confirmation."""
+
     agent: str
     prompt: str
     inputs: dict[str, Any] = {}
@@ -36,4 +38,6 @@ class Call(Struct, frozen=True, kw_only=True):
 class Outcome(Struct, frozen=True):
     output: Json
     fallback: dict[str, Any] | None = None
-    """`{type, agent, originalError}`, if one saved the call."""
+    """`{type, agent, originalError}`, if a fallback gave the output."""
+    held: dict[str, Any] | None = None
+    """The tool call that an attempt stopped at. It never leaves the pipeline."""

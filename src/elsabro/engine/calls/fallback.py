@@ -1,4 +1,4 @@
-"""Other ways to an answer, when an agent has failed for good. None of them is silent."""
+"""The layer that finds another way to an answer when an agent has failed for good."""
 
 from functools import partial
 from typing import Any
@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from elsabro import callables
 from elsabro.contracts import fallback as rules
+from elsabro.contracts.rate_limits import is_long_wait
 from elsabro.engine import commands, gates
 from elsabro.engine.calls import replies
 from elsabro.engine.calls.agents import agent_spec
 from elsabro.engine.calls.cache import Cache
 from elsabro.engine.calls.call import Call, Outcome
 from elsabro.engine.calls.edits import Edits
-from elsabro.engine.calls.job import Job
-from elsabro.engine.calls.retry import Retries, is_long_wait
+from elsabro.engine.calls.job import Job, Proceed
 from elsabro.engine.scope import current
 from elsabro.engine.steps import first_time, note_once
 from elsabro.model.errors import ElsabroError
@@ -36,11 +36,10 @@ from elsabro.store.database import Sql
 _BRIEFER = "An earlier try at this failed. Do the least that answers it, and answer briefly."
 
 
-async def with_fallback(call: Call) -> Outcome:
-    if call.schema is not None:
-        replies.validator_of(call.schema)  # a bad schema is refused before anything is spent
-    while (outcome := await _Rescue(call).run()) is None:
-        pass  # a person chose `retry`
+async def with_fallback(job: Job, proceed: Proceed) -> Outcome:
+    """Try the call's fallback strategies in order. Each is logged as it starts."""
+    while (outcome := await _Fallbacks(job, proceed).run()) is None:  # a person chose `retry`
+        job = Job(job.call, Edits())
     return outcome
 
 
@@ -58,17 +57,19 @@ def _policy(call: Call) -> FallbackPolicy | None:
     return chosen or (None if call.member else rules.policy_for(rules.DEFAULTS, *names[1:]))
 
 
-class _Rescue:
-    def __init__(self, call: Call) -> None:
-        self._call, self._policy = call, _policy(call)
-        self._strategies = rules.plan(self._policy, call.agent) if self._policy else []
-        self._edits = Edits()
+class _Fallbacks:
+    """One pass over a call's own agent and then its strategies."""
+
+    def __init__(self, job: Job, proceed: Proceed) -> None:
+        self._job, self._proceed = job, proceed
+        self._call, self._edits, self._policy = job.call, job.edits, _policy(job.call)
+        self._strategies = rules.plan(self._policy, job.call.agent) if self._policy else []
         self._cache: Cache | None = None
         self._tried: list[dict[str, Any]] = []
 
     async def run(self) -> Outcome | None:
-        """None means that a person wants it all tried again."""
-        job = Job(self._call, self._edits)
+        """Return the outcome, or None if a person wants it all tried again."""
+        job = self._job
         # This also finds a misspelt alternative before the first agent has been paid.
         elsewhere: list[Strategy] = [
             strategy
@@ -79,7 +80,7 @@ class _Rescue:
         if self._policy:
             self._cache = await Cache.open(job, self._policy)
         try:
-            return await self._ask(job, bool(elsewhere))
+            return await self._ask_own_agent(job, bool(elsewhere))
         except ElsabroError as raised:
             error = raised
         if elsewhere and is_long_wait(error) and not error.details.get("gaveUp"):
@@ -91,7 +92,7 @@ class _Rescue:
                     raise
             await self._edits.undo(self._call.agent)
             try:
-                return await self._ask(Job(self._call, self._edits), False)
+                return await self._ask_own_agent(Job(self._call, self._edits), False)
             except ElsabroError as raised:
                 error = raised
         told_to = error.details.get("gaveUp") and not current().setting.irreversible
@@ -100,16 +101,17 @@ class _Rescue:
             raise error
         return await self._try_each(error, strategies, hurried=False)
 
-    async def _ask(self, job: Job, has_other_provider: bool) -> Outcome:
-        output = await Retries(job, bool(self._strategies), has_other_provider).run()
+    async def _ask_own_agent(self, job: Job, has_other_provider: bool) -> Outcome:
+        job.has_fallback, job.has_other_provider = bool(self._strategies), has_other_provider
+        outcome = await self._proceed(job)
         if self._cache:
-            await self._cache.keep(output)
-        return Outcome(output)
+            await self._cache.keep(outcome.output)
+        return outcome
 
     async def _try_each(
         self, error: ElsabroError, strategies: list[Strategy], *, hurried: bool
     ) -> Outcome | None:
-        """`hurried` says that the first agent can still be waited for."""
+        """Try strategies in order. If `hurried`, none waits long: the own agent is still an option."""
         rescues = [
             (self._label(s), partial(self._try, s, error, hurried, n < len(strategies)))
             for n, s in enumerate(strategies, 1)
@@ -118,7 +120,7 @@ class _Rescue:
         return await rules.first_that_works(agent, error, rescues, ElsabroError, self._tried)
 
     def _label(self, strategy: Strategy) -> dict[str, Any]:
-        """`agent` is the one whose answer it would be."""
+        """Name a strategy, and the agent whose answer it would give."""
         own = rules.calls_agent(strategy) or isinstance(strategy, Cached)
         agent = strategy.agent if isinstance(strategy, AlternativeAgent) else self._call.agent
         return {"type": strategy.__struct_config__.tag, "agent": agent if own else None}
@@ -157,7 +159,9 @@ class _Rescue:
                 return value
             case _:
                 return None
-        return await Retries(Job(call, self._edits), hurried or has_next, hurried).run()
+        job = Job(call, self._edits)
+        job.has_fallback, job.has_other_provider = hurried or has_next, hurried
+        return (await self._proceed(job)).output
 
     async def _ask_person(self, strategy: Manual, error: ElsabroError) -> None:
         question = gates.failure_question(error, strategy.title)
@@ -170,7 +174,7 @@ class _Rescue:
 
 
 async def _function(reference: str, job: Job) -> Json:
-    """It is given the request, as a `python` agent is."""
+    """Call the function of a `simplified` strategy with the request, as a `python` agent is."""
     scope = current()
     function = callables.load(reference, scope.run.runtime.root)
     # What a script or a stub says of the node is meant for its agent, and not for this function.

@@ -1,64 +1,109 @@
-"""One agent's part in a call: what all of its attempts share."""
+"""What the layers of the pipeline pass to each other."""
 
-from elsabro.agents.protocol import Request
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from elsabro.agents.protocol import Backend, Request
 from elsabro.agents.text import with_inputs
-from elsabro.engine.calls.agents import agent_spec, cast_of
-from elsabro.engine.calls.call import Call
+from elsabro.engine.calls.agents import agent_spec, agents_of
+from elsabro.engine.calls.call import Call, Outcome
 from elsabro.engine.calls.edits import Edits
-from elsabro.engine.calls.tools import Decided
+from elsabro.engine.calls.reservations import BudgetReservation
+from elsabro.engine.calls.tools import Decision
+from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import current
+from elsabro.model.errors import ElsabroError
+from elsabro.model.state import Step
+from elsabro.model.status import SETTLED
 from elsabro.model.values import digest
 
-MOST_MISFITS = 2
+MAX_SCHEMA_FAILURES = 2
+
+
+class Attempt:
+    """One try at a call. The layer named beside an attribute sets it for the layers beneath."""
+
+    reservation: BudgetReservation  # with_budget
+    backend: Backend  # with_record
+    limit: TimeLimit  # with_time_limit
+
+    def __init__(self, request: Request) -> None:
+        scope = current()
+        self.request, self.key = request, scope.next_key("attempt")
+        self.earlier: Step | None = scope.run.state.steps.get(self.key)
+        """What the journal holds of it, if an earlier owner of the run began it."""
+        self.replayed = self.earlier is not None and self.earlier.status in SETTLED
+        self.given_up: ElsabroError | None = None
+        """The error to record in place of the attempt, if a person ended the wait before it."""
+        self.started = False
+        """True once it has reached the back end."""
 
 
 class Job:
+    """One agent's part in a call, with what all of its attempts share."""
+
+    attempt: Attempt  # with_retry
+
     def __init__(self, call: Call, edits: Edits) -> None:
         scope, spec = current(), agent_spec(call.agent)
-        self.call, self.edits = call, edits
+        self.call, self.edits, self.run = call, edits, scope.run
         self.spec = spec.held_to_reading() if call.access == "read" else spec
-        self.cast = cast_of(scope.run)
+        self.provider = spec.provider or call.agent
+        self.has_fallback = False
+        """If true, an open circuit is not waited for."""
+        self.has_other_provider = False
+        """If true, a provider's long wait is not sat out."""
         self.failures = 0
-        self.misfits = 0
-        """Replies that did not fit the schema, and were asked for again."""
-        self.complaint: str | None = None
-        self.decided: Decided | None = None
-        self._run, self._memo = scope.run, scope.next_key("conversation")
+        self.schema_failures = 0
+        """The number of replies that did not fit the schema, and were asked for again."""
+        self.schema_error: str | None = None
+        self.decision: Decision | None = None
+        """What a person said about the tool call that the last attempt stopped at."""
+        self._conversation_key = scope.next_key("conversation")
 
     @property
     def may_ask_again(self) -> bool:
-        return self.misfits < MOST_MISFITS and not current().setting.irreversible
+        """True if a reply that does not fit the schema would be asked for again."""
+        return self.schema_failures < MAX_SCHEMA_FAILURES and not current().setting.irreversible
 
     def request(self) -> Request:
-        """Without the conversation, which is no part of what identifies it."""
+        """The next attempt's request, less the conversation, which is no part of its digest."""
         call, prompt = self.call, with_inputs(self.call.prompt, self.call.inputs)
-        if self.complaint:
-            prompt += f"\n\n{self.complaint}\nReply again, with a value that fits the schema."
+        if self.schema_error:
+            prompt += f"\n\n{self.schema_error}\nReply again, with a value that fits the schema."
         return Request(
             agent=call.agent,
-            model=self.cast.registry.model(call.model) or self.spec.model,
+            model=agents_of(self.run).registry.model(call.model) or self.spec.model,
             instructions=self.spec.instructions,
             prompt=prompt,
             inputs=call.inputs,
             schema=call.schema,
             role=call.role,
             member=call.member,
-            attempt=self.failures + self.misfits + 1,
+            attempt=self.failures + self.schema_failures + 1,
             is_fallback=call.is_fallback,
         )
 
-    def remember(self, conversation: str) -> None:
+    def keep_conversation(self, conversation: str) -> None:
         if conversation != self.conversation():
-            self._run.remember(self._memo, [self._subject(), conversation])
-            self._run.journal.commit()
+            self.run.remember(self._conversation_key, [self._subject(), conversation])
+            self.run.journal.commit()
 
     def conversation(self) -> str | None:
-        """Not one that was about something else, before the flow was edited."""
-        memo = self._run.state.memos.get(self._memo)
+        """The conversation to continue. None if the call has been edited since it began."""
+        memo = self.run.state.memos.get(self._conversation_key)
         return memo[1] if memo and memo[0] == self._subject() else None
 
     def _subject(self) -> str:
         call = self.call
         return digest(
-            self._run.vault.scrub([call.agent, self.spec.backend, call.prompt, call.inputs])
+            self.run.vault.scrub([call.agent, self.spec.backend, call.prompt, call.inputs])
         )
+
+
+Proceed = Callable[[Job], Awaitable[Outcome]]
+"""Runs the rest of the pipeline."""
+
+
+class Layer(Protocol):
+    def __call__(self, job: Job, proceed: Proceed) -> Awaitable[Outcome]: ...

@@ -34,10 +34,10 @@ def _compile(schema: bytes) -> "Validator":
 
 def accept(output: Json, schema: dict[str, Any] | None, who: str) -> Json:
     """The reply as a value that fits the schema. A reply in text may hold that value as JSON."""
-    if schema is None or (validator := validator_of(schema)).is_valid(_sound(output, who)):
+    if schema is None or (validator := validator_of(schema)).is_valid(_storable(output, who)):
         return output
     if isinstance(output, str):
-        output = _sound(value_of(output, schema), who)
+        output = _storable(value_of(output, schema), who)
     problems = [
         f"{'.'.join(map(str, error.instance_path)) or 'the reply'}: {_short(error.message)}"
         for error in islice(validator.iter_errors(output), 5)
@@ -51,8 +51,8 @@ def accept(output: Json, schema: dict[str, Any] | None, who: str) -> Json:
     )
 
 
-def _sound(output: Json, who: str) -> Json:
-    """JSON in text can hold what no store can, such as 1e999 or half of a character."""
+def _storable(output: Json, who: str) -> Json:
+    """Refuse what JSON text can hold and the store cannot, such as 1e999 or half a character."""
     try:
         return to_json(output, f"the reply of {who}")
     except ElsabroError as error:
@@ -60,5 +60,5 @@ def _sound(output: Json, who: str) -> Json:
 
 
 def _short(message: str) -> str:
-    """A message begins with the offending value, which may be huge, and ends with the reason."""
+    """Cut the middle of a message: it begins with a value that may be huge, and ends with why."""
     return message if len(message) <= 300 else f"{message[:100]} … {message[-200:]}"

@@ -1,58 +1,60 @@
-"""What follows each attempt."""
+"""The layer that makes attempts until one succeeds or no further one is allowed."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from elsabro.contracts.quota import LONG_WAIT
+from elsabro.contracts.rate_limits import is_long_wait
 from elsabro.contracts.retry import delay_after
 from elsabro.engine.calls import tools
-from elsabro.engine.calls.attempt import Wait, attempt
-from elsabro.engine.calls.job import Job
+from elsabro.engine.calls.call import Outcome
+from elsabro.engine.calls.job import Attempt, Job, Proceed
 from elsabro.engine.calls.waits import Waits
 from elsabro.engine.scope import current
 from elsabro.engine.steps import note_once
 from elsabro.model.errors import ElsabroError
 from elsabro.model.policies import RetryPolicy
-from elsabro.model.values import Json, plain
+from elsabro.model.values import plain
 
 _DEFAULT = RetryPolicy()
 
+_Wait = Callable[[], Awaitable[bool]]
+"""Waits for the next attempt. It returns False if a person told the call to give up."""
 
-def is_long_wait(error: ElsabroError) -> bool:
-    return error.code == "RATE_LIMIT" and (error.retry_after or 0) > LONG_WAIT * 1000
+
+async def with_retry(job: Job, proceed: Proceed) -> Outcome:
+    """Try again after a failure that may pass, and after a decision on a held tool call."""
+    retries, error, wait = _Retries(job), None, None
+    while True:
+        attempt = job.attempt = Attempt(job.request())
+        if wait and not attempt.replayed and not await wait():
+            attempt.given_up = error
+        try:
+            outcome = await proceed(job)
+        except ElsabroError as raised:
+            error, wait = raised, retries.wait_after(raised)
+            continue
+        if outcome.held is None:
+            return outcome
+        job.decision, wait = await tools.decide(outcome.held), None
 
 
 @dataclass(slots=True)
-class Retries:
+class _Retries:
+    """Decides what follows each failed attempt of a job."""
+
     job: Job
-    has_fallback: bool
-    """Then an open circuit is not waited for."""
-    has_other_provider: bool = False
-    """Then a provider's long wait is not sat out."""
     waited: float = 0
+    """Seconds of rate limits so far, which count toward `maxWait`."""
     waits_until: float = 0
 
-    async def run(self) -> Json:
-        job, after = self.job, None
-        while True:
-            key = current().next_key("attempt")
-            try:
-                output, held = await attempt(job, key, after)
-            except ElsabroError as error:
-                wait = self._wait_after(error, key)
-                after = (error, wait) if wait else None
-                continue
-            if held is None:
-                return output
-            job.decided, after = await tools.decide(held), None
-
-    def _wait_after(self, error: ElsabroError, key: str) -> Wait | None:
-        """Raises the error if there is to be no further attempt."""
-        job, scope = self.job, current()
-        run, agent = scope.run, job.call.agent
+    def wait_after(self, error: ElsabroError) -> _Wait | None:
+        """Return the wait before the next attempt, if any. Raise `error` if there is no next."""
+        job = self.job
+        run, agent, key = job.run, job.call.agent, job.attempt.key
         waits = run.runtime.part(Waits)
         may_have_acted = error.details.get("started", True)
-        if error.details.get("gaveUp") or (scope.setting.irreversible and may_have_acted):
+        if error.details.get("gaveUp") or (current().setting.irreversible and may_have_acted):
             raise error
         if error.origins != (key,):  # not the attempt's own: the store failed, say
             raise error
@@ -62,7 +64,7 @@ class Retries:
             case "BUDGET_EXCEEDED":
                 return None
             case "INVALID_OUTPUT" if job.may_ask_again:
-                job.misfits, job.complaint = job.misfits + 1, error.message
+                job.schema_failures, job.schema_error = job.schema_failures + 1, error.message
                 note_once("agent.asked_again", agent=agent, error=plain(error.info))
                 return None
             case "RATE_LIMIT":
@@ -71,13 +73,13 @@ class Retries:
                 self.waited += until - max(ended, min(self.waits_until, until))
                 self.waits_until = until
                 too_long = self.waited > run.settings.resilience.max_wait
-                if too_long or (self.has_other_provider and is_long_wait(error)):
+                if too_long or (job.has_other_provider and is_long_wait(error)):
                     raise error
-                return partial(waits.provider, agent, job.spec, error)
+                return partial(waits.provider, agent, job.provider, error)
             case "CIRCUIT_OPEN" if "state" in error.details:
                 # Finding another call's probe under way says nothing about the agent yet.
                 job.failures += error.details["state"] == "OPEN" or policy.attempts == 1
-                if self.has_fallback or job.failures >= policy.attempts:
+                if job.has_fallback or job.failures >= policy.attempts:
                     raise error
                 return partial(waits.circuit, agent, error)
         job.failures += 1

@@ -8,27 +8,29 @@ from elsabro.engine import commands, gates
 from elsabro.engine.questions import ask
 from elsabro.engine.run import log
 from elsabro.engine.scope import CURRENT, Scope, current
-from elsabro.model.values import convert
+from elsabro.model.values import convert, to_json
 
 
 @dataclass(frozen=True, slots=True)
-class Decided:
+class Decision:
+    """A person's answer about a held tool call."""
+
     call: ToolCall
     allowed: bool
     memo: str
-    """Set when the call is let through. One answer lets it through once, whatever follows."""
+    """The key of the memo that says the call was let through. One answer allows it only once."""
 
 
 class Judge:
-    """For one attempt. A back end may call it from any task."""
+    """Allows, denies or holds the tool calls of one attempt. It may be called from any task."""
 
-    def __init__(self, scope: Scope, decided: Decided | None) -> None:
-        self._scope, self._decided = scope, decided
+    def __init__(self, scope: Scope, decision: Decision | None) -> None:
+        self._scope, self._decision = scope, decision
 
     @property
-    def pending(self) -> Decided | None:
-        decided = self._decided
-        return decided if decided and decided.memo not in self._scope.run.state.memos else None
+    def pending(self) -> Decision | None:
+        decision = self._decision
+        return decision if decision and decision.memo not in self._scope.run.state.memos else None
 
     def __call__(self, call: ToolCall) -> Verdict:
         token = CURRENT.set(self._scope)
@@ -41,11 +43,11 @@ class Judge:
             CURRENT.reset(token)
 
     def _judge(self, call: ToolCall) -> Verdict:
-        run, decided = self._scope.run, self.pending
-        if decided and _deed(call) == _deed(decided.call):
-            if not decided.allowed:
+        run, decision = self._scope.run, self.pending
+        if decision and _identity(call) == _identity(decision.call):
+            if not decision.allowed:
                 return "deny"
-            run.remember(decided.memo, True)
+            run.remember(decision.memo, True)
             return "allow"
         if (why := _danger(call)) is None:
             return "allow"
@@ -53,7 +55,7 @@ class Judge:
         return "hold" if gates.automatic("beforeDestructive", question) else "allow"
 
 
-async def decide(held: dict[str, Any]) -> Decided:
+async def decide(held: dict[str, Any]) -> Decision:
     """Ask about a held call. `cancel` ends the run, and so the call is never made."""
     call = convert(held["call"], ToolCall)
     standard, allowed = gates.destructive_question(_shown(call), held["why"]), True
@@ -61,12 +63,13 @@ async def decide(held: dict[str, Any]) -> Decided:
         answer = await ask(question)
         await gates.obey(answer)
         allowed = answer.response in ("confirm", "approve")
-    return Decided(call, allowed, current().next_key("allowed"))
+    return Decision(call, allowed, current().next_key("allowed"))
 
 
 def describe(call: ToolCall) -> dict[str, Any]:
     """What is recorded of a held call, so that a replay asks the same question."""
-    return {"call": {"id": call.id, "name": call.name, "input": call.input}, "why": _danger(call)}
+    own = {"id": call.id, "name": call.name, "input": to_json(call.input)}
+    return {"call": own, "why": _danger(call)}
 
 
 def _danger(call: ToolCall) -> str | None:
@@ -74,7 +77,7 @@ def _danger(call: ToolCall) -> str | None:
     return commands.danger_of(command, call.input.get("cwd")) if command else None
 
 
-def _deed(call: ToolCall) -> object:
+def _identity(call: ToolCall) -> object:
     """What a person agreed to. A back end may make the call again under another id."""
     return current().run.vault.scrub([call.name, call.input.get("command"), call.input.get("cwd")])
 

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from elsabro.contracts.board import Board
-from elsabro.engine.calls.board import read_board
+from elsabro.engine.calls.guard_state import read_guards
 from elsabro.engine.runtime import Runtime
 from elsabro.engine.scope import current, detached
 from elsabro.engine.steps import note
-from elsabro.model.agents import AgentSpec
 from elsabro.model.errors import ElsabroError
 from elsabro.model.values import plain
+from elsabro.store import leases
+from elsabro.store.database import Op, Sql
 
-_LOOK_AT_PROVIDER = 60
-"""Seconds. Only a reset from another process ends a provider's wait early."""
+_PROVIDER_POLL_SECONDS = 60
+"""How often to look whether a reset in another process has ended a provider's wait."""
 
 
 @dataclass(slots=True, eq=False)
@@ -28,7 +28,7 @@ class _Sleeper:
 
 
 class Waits:
-    """Each wait returns False if a person told the call to give up."""
+    """The calls of this process that wait. Each wait returns False if it was told to give up."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._read, self._clock = runtime.store.read, runtime.clock
@@ -56,40 +56,40 @@ class Waits:
         return await self._sleep(agent, lambda: until - self._clock.now())
 
     async def circuit(self, agent: str, error: ElsabroError) -> bool:
-        """Until it would let a call through, or has opened once more."""
-        policy, stats = current().run.settings.resilience, error.details["stats"]
+        """Wait until the agent's circuit would let a call through, or has opened once more."""
+        every = current().run.settings.resilience.circuit_breaker.monitor_interval
+        stats = error.details["stats"]
 
-        def refusal(board: Board) -> ElsabroError | None:
-            found = board.tripped(agent, policy, self._clock.now())
-            return (
-                found if found and found.details["stats"]["tripped"] == stats["tripped"] else None
-            )
+        def refusal(db: Sql) -> ElsabroError | None:
+            held, _ = leases.holders(db)
+            found = read_guards(db).circuit_refusal(agent, held, every, self._clock.now())
+            same = found and found.details["stats"]["tripped"] == stats["tripped"]
+            return found if same else None
 
-        every = policy.circuit_breaker.monitor_interval
         return await self._watch("circuit.waiting", agent, {"stats": stats}, refusal, every)
 
-    async def provider(self, agent: str, spec: AgentSpec, error: ElsabroError) -> bool:
-        """If the provider has asked for more by then, the next attempt finds that out."""
-        provider = spec.provider or agent
-        hold = self._read(read_board).holds.get(provider)
+    async def provider(self, agent: str, provider: str, error: ElsabroError) -> bool:
+        """Sit out the provider's present wait. The next attempt finds any later one."""
+        limit = self._read(read_guards).rate_limits.get(provider)
 
-        def refusal(board: Board) -> ElsabroError | None:
-            same = board.holds.get(provider) == hold
-            return board.held(provider, self._clock.now()) if same else None
+        def refusal(db: Sql) -> ElsabroError | None:
+            guards = read_guards(db)
+            same = guards.rate_limits.get(provider) == limit
+            return guards.rate_limit_refusal(provider, self._clock.now()) if same else None
 
         data = {"provider": provider, "message": error.message}
-        return await self._watch("provider.waiting", agent, data, refusal, _LOOK_AT_PROVIDER)
+        return await self._watch("provider.waiting", agent, data, refusal, _PROVIDER_POLL_SECONDS)
 
     async def _watch(
         self,
         name: str,
         agent: str,
         data: dict[str, Any],
-        refusal: Callable[[Board], ElsabroError | None],
+        refusal: Op[ElsabroError | None],
         every: float,
     ) -> bool:
         def left() -> float:
-            found = refusal(self._read(read_board))
+            found = self._read(refusal)
             return max(found.retry_after or 0, 1) / 1000 if found else 0
 
         reason = (name, current().run.id, agent)

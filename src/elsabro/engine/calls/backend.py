@@ -1,56 +1,53 @@
-"""The back end's one try, under its time limits."""
+"""The end of the pipeline: one request to the agent's back end."""
 
 from typing import Literal
 
-from elsabro.agents.protocol import Backend, Reply, Request, Session
-from elsabro.engine.calls import replies
-from elsabro.engine.calls.budget import Meter
+from msgspec import structs
+
+from elsabro.agents.protocol import Session
+from elsabro.engine.calls import replies, tools
+from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Job
-from elsabro.engine.calls.tools import Judge
 from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import Scope, current
 from elsabro.engine.steps import note
 from elsabro.model.events import Note
 from elsabro.processes import Launcher
 
-_TIMEOUT = 30 * 60
-_IDLE_TIMEOUT = 10 * 60
 _LONGEST_TEXT = 4000
 _BURST, _PER_SECOND = 500, 20
 
 
-async def invoke(job: Job, backend: Backend, request: Request, meter: Meter) -> Reply:
-    """The reply fits the schema, or else is a held tool call."""
-    scope = current()
-    runtime, folder, spec = scope.run.runtime, scope.setting.folder, job.spec
-    timeout = next(t for t in (job.call.timeout, spec.timeout, _TIMEOUT) if t is not None)
-    idle = _IDLE_TIMEOUT * backend.streams if spec.idle_timeout is None else spec.idle_timeout
-    limit, judge = TimeLimit(timeout, idle), Judge(scope, job.decided)
-    env = {**folder.env, **spec.env}
+async def call_backend(job: Job) -> Outcome:
+    """Return a reply that fits the call's schema, or the tool call that the agent stopped at."""
+    scope, attempt, spec = current(), job.attempt, job.spec
+    runtime, folder = job.run.runtime, scope.setting.folder
+    request = structs.replace(attempt.request, conversation=job.conversation())
+    judge, env = tools.Judge(scope, job.decision), {**folder.env, **spec.env}
     session = Session(
         root=runtime.root,
         cwd=folder.path,
-        launcher=Launcher(runtime.processes, scope.run.id, scope.key, folder.path, env),
+        launcher=Launcher(runtime.processes, job.run.id, scope.key, folder.path, env),
         threads=runtime.threads,
-        activity=_Activity(scope, limit),
-        spent=meter.spent,
-        remember=job.remember,
+        activity=_Activity(scope, attempt.limit),
+        spent=attempt.reservation.spent,
+        remember=job.keep_conversation,
         judge=judge,
         continues=pending.call if (pending := judge.pending) else None,
-        max_usd=meter.start(),
-        stored=scope.run.journal.commit,
+        max_usd=attempt.reservation.take_share(),
+        stored=job.run.journal.commit,
     )
     prompt = _excerpt(scope, request.prompt)
     note("agent.request", model=request.model, provider=spec.provider, prompt=prompt)
-    with limit:
-        reply = await backend.call(spec, request, session)
-    if reply.held or request.schema is None:
-        return reply
-    return Reply(replies.accept(reply.output, request.schema, request.agent))
+    attempt.started = True
+    reply = await attempt.backend.call(spec, request, session)
+    if reply.held:
+        return Outcome(reply.output, held=tools.describe(reply.held))
+    return Outcome(replies.accept(reply.output, request.schema, request.agent))
 
 
 class _Activity:
-    """Every tool call is logged. Of a flood of text, a sample is."""
+    """Logs what an agent does: every tool call, and a sample of a flood of text."""
 
     def __init__(self, scope: Scope, limit: TimeLimit) -> None:
         self._scope, self._limit = scope, limit
@@ -69,5 +66,5 @@ class _Activity:
 
 
 def _excerpt(scope: Scope, text: str) -> str:
-    """Secrets are blanked first, or the cut could leave half of one."""
+    """The start of a text. Secrets are redacted first, or the cut could leave half of one."""
     return scope.run.vault.scrub(text)[:_LONGEST_TEXT].encode(errors="replace").decode()
