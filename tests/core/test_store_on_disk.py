@@ -126,6 +126,7 @@ async def test_an_owner_whose_store_was_deleted_or_replaced_stops_before_its_nex
     workspace.write("damage.sh", f"cd {store_folder(workspace)} && {command}")
 
     async def flow(ctx):
+        await ctx.sleep(0.06)  # so that the folder's timestamp is old enough to be trusted
         await ctx.shell("sh damage.sh")
         await ctx.step(ledger.add, "next")
 

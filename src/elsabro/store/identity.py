@@ -3,6 +3,7 @@
 import fcntl
 import os
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from elsabro.model.errors import StoreError
 
 _FS_IOC_GETVERSION = 0x80087601
 """Linux's request for an inode's generation."""
+_TICK_NS = 50_000_000
+_COARSE_TICK_NS = 2_000_000_000
+"""Two changes within so long may get one timestamp, the latter where those are whole seconds."""
 
 
 def of_folder(path: Path) -> str:
@@ -35,8 +39,10 @@ class OpenFiles:
     Writes to a file that was deleted, or that another was renamed over, succeed and are lost.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = str(folder)
         self._inodes: dict[str, int] = {}
+        self._checked: tuple[int, int] | None = None
 
     def add(self, *paths: str) -> None:
         # A new dictionary, because other threads may be going through the old one.
@@ -52,10 +58,25 @@ class OpenFiles:
             return False
 
     def check(self) -> None:
-        """Raise STORE_DAMAGED unless each file is still at its path."""
+        """Raise STORE_DAMAGED unless each file is still at its path.
+
+        The files are looked at only if their folder has changed, because a `stat` of the log makes
+        its next sync half as slow again.
+        """
+        if not self._inodes:
+            return
+        try:
+            folder = os.stat(self._folder)
+        except OSError as error:
+            raise replaced(self._folder) from error
+        if (stamp := (folder.st_ino, folder.st_ctime_ns)) == self._checked:
+            return
+        age = time.time_ns() - folder.st_ctime_ns
         for path in self._inodes:
             if not self.is_intact(path):
                 raise replaced(path)
+        if age > (_TICK_NS if folder.st_ctime_ns % 10**9 else _COARSE_TICK_NS):
+            self._checked = stamp
 
 
 def replaced(path: str) -> StoreError:

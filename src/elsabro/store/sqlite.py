@@ -40,7 +40,7 @@ class SqliteDatabase:
         self, folder: Path | None, name: str, migrations: Migrations, files: OpenFiles | None = None
     ) -> None:
         self._folder = folder
-        self._files = files or OpenFiles()
+        self._files = files or OpenFiles(folder)
         self._turn = threading.RLock()
         self._held: set[int] = set()
         self._closed = False
