@@ -10,6 +10,7 @@ Two invariants make sweeping safe beside other processes' snapshots:
 import os
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from hashlib import sha256
 from typing import Self
@@ -23,7 +24,7 @@ from elsabro.store.database import Database, Sql, damaged
 ID_BYTES = 20
 _BATCH_BYTES = 8 * 2**20
 _LEASE_SECONDS = 600
-_LEVEL = 3
+_LEVEL = 1
 
 Reader = Callable[[bytes], bytes]
 
@@ -107,7 +108,10 @@ def _unpack(blob: bytes, row: tuple[int, bytes] | None, decompress: Reader) -> b
 
 
 class Batch:
-    """The blobs of one new tree, on their way to the store in transactions of bounded size."""
+    """The blobs of one new tree, on their way to the store in transactions of bounded size.
+
+    A thread compresses and writes one transaction while the caller gathers the next.
+    """
 
     def __init__(self, objects: Objects, *, compress: bool = True, rewrite: bool = False) -> None:
         self._objects = objects
@@ -116,11 +120,15 @@ class Batch:
         self._pending: dict[bytes, bytes] = {}
         self._size = 0
         self._partial: bytes | None = None
+        self._writer: ThreadPoolExecutor | None = None
+        self._writing: Future[object] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *raised: object) -> None:
+        if self._writer:
+            self._writer.shutdown()
         if partial := self._partial:
             with suppress(StoreError):  # the lease then ends with this process
                 self._transact(lambda db: blobs.end_leases(db, self._objects.owner, [partial]))
@@ -134,6 +142,7 @@ class Batch:
         return blob
 
     def is_stored(self, blob: bytes) -> bool:
+        self._wait()
         return not self._objects.missing([blob])
 
     def finish(self, tree: bytes, base: bytes | None = None) -> bool:
@@ -142,11 +151,12 @@ class Batch:
         def finish(db: Sql) -> bool:
             if base and blobs.missing(db, [base]):
                 return False
-            self._write(db)
+            self._write(db, self._pending)
             blobs.end_leases(db, self._objects.owner, filter(None, [self._partial]))
             self._objects.lease(db, tree)
             return True
 
+        self._wait()
         if stored := self._transact(finish):
             self._partial = None
             self._objects.note_lease(tree)
@@ -154,24 +164,31 @@ class Batch:
 
     def _flush(self) -> None:
         partial = self._partial = self._partial or os.urandom(ID_BYTES)
+        pending, self._pending, self._size = self._pending, {}, 0
 
         def flush(db: Sql) -> None:
             blobs.lease(db, self._objects.owner, partial, partial=True)
-            self._write(db)
+            self._write(db, pending)
 
-        self._transact(flush)
-        self._pending, self._size = {}, 0
+        self._wait()
+        self._writer = self._writer or ThreadPoolExecutor(1, "elsabro-blobs")
+        self._writing = self._writer.submit(self._transact, flush)
+
+    def _wait(self) -> None:
+        """Return once the last flush is on disk, or raise what stopped it."""
+        if self._writing:
+            self._writing.result()
 
     def _transact(self, op: Callable[[Sql], bool | None]) -> bool | None:
         self._objects.database.hold(self._objects.owner)
         return self._objects.database.transact_blocking(op)
 
-    def _write(self, db: Sql) -> None:
-        ids = list(self._pending)
+    def _write(self, db: Sql, pending: dict[bytes, bytes]) -> None:
+        ids = list(pending)
         compress = zstandard.ZstdCompressor(_LEVEL).compress
         rows = []
         for blob in ids if self._rewrite else blobs.missing(db, ids):
-            data = self._pending[blob]
+            data = pending[blob]
             packed = compress(data) if self._compress else data
             rows.append((blob, 1, packed) if len(packed) < len(data) else (blob, 0, data))
         blobs.put(db, rows)

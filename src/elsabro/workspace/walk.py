@@ -7,7 +7,7 @@ folder is not even listed if a watcher vouches for it.
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -15,12 +15,13 @@ from elsabro.model.errors import StoreError
 from elsabro.model.ids import TreeId
 from elsabro.workspace.gitconfig import read_small
 from elsabro.workspace.ignore import Layer
+from elsabro.workspace.leaves import holds_any, read_leaf
 from elsabro.workspace.memory import Findings, FolderRecord
 from elsabro.workspace.objects import Batch, id_of
 from elsabro.workspace.repository import Repository
 from elsabro.workspace.rules import Rules
 from elsabro.workspace.stamps import Stamp, has_settled, stamp_of
-from elsabro.workspace.trees import CHUNK, Entry, Listing, encode, file_entry, folder_entry
+from elsabro.workspace.trees import Entry, Listing, encode, folder_entry
 
 if TYPE_CHECKING:
     from elsabro.workspace.watch import Changes, Watcher
@@ -254,7 +255,7 @@ class Walk:
         secrets = self._options.secrets
         if stamp_of(status) in self._options.withheld or (
             secrets
-            and _holds_any(path, status, secrets)
+            and holds_any(path, status, secrets)
             # A secret may be a word that the project has always had, such as `postgres`.
             and not self._is_stored(read_leaf(path, status, id_of).id)
         ):
@@ -269,41 +270,3 @@ def _holds_under(record: FolderRecord, rules: Rules) -> bool:
 def _add_layer(visit: _Visit, layer: Layer) -> None:
     visit.findings.layers.append(layer)
     visit.rules = visit.rules.with_layer(layer)
-
-
-def read_leaf(path: bytes, status: os.stat_result, add: Callable[[bytes], bytes]) -> Entry:
-    """The entry of a file or a link as it is on disk."""
-    if stat.S_ISLNK(status.st_mode):
-        target = os.readlink(path)
-        return Entry("link", 0, len(target), add(target))
-    return file_entry(_pieces(path, status.st_size), stat.S_IMODE(status.st_mode), add)
-
-
-def _pieces(path: bytes, size: int) -> Iterator[bytes]:
-    """A file's content, which is expected to be `size` bytes long."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    try:
-        # For a small file, a file object would double the system calls.
-        if size < CHUNK and len(whole := os.read(descriptor, size + 1)) == size:
-            yield whole
-            return
-        os.lseek(descriptor, 0, os.SEEK_SET)
-        with open(descriptor, "rb", closefd=False) as file:
-            while piece := file.read(CHUNK):
-                yield piece
-                if len(piece) < CHUNK:  # it was the end, though the file may have grown since
-                    return
-    finally:
-        os.close(descriptor)
-
-
-def _holds_any(path: bytes, status: os.stat_result, secrets: frozenset[bytes]) -> bool:
-    """A pass of its own, so that no piece of such a file reaches the store."""
-    overlap, window = max(map(len, secrets)), b""
-    for piece in (
-        [os.readlink(path)] if stat.S_ISLNK(status.st_mode) else _pieces(path, status.st_size)
-    ):
-        window = window[-overlap:] + piece
-        if any(secret in window for secret in secrets):
-            return True
-    return False

@@ -4,22 +4,19 @@ import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 from elsabro.model.errors import StoreError
 from elsabro.model.ids import TreeId
 from elsabro.workspace.ignore import outward
+from elsabro.workspace.leaves import create_leaf, create_leaves, discard, read_leaf
 from elsabro.workspace.objects import id_of
 from elsabro.workspace.stamps import stamp_of
 from elsabro.workspace.trees import Change, Entry, Trees, is_leaf, shown
-from elsabro.workspace.walk import DRAFT, read_leaf
+from elsabro.workspace.walk import DRAFT
 
 _NO_ROOM = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG})
-_SMALL, _PER_READ = 2**16, 200
-"""Files of up to so many bytes are fetched from the store so many at a time."""
 
 
 class _Occupied(Exception):
@@ -30,72 +27,28 @@ def write_tree(trees: Trees, tree: TreeId, root: Path) -> None:
     """Fill a folder that holds none of the tree's paths. It is not safe against a crash."""
     try:
         root.mkdir(parents=True, exist_ok=True)
-        laid = list(_lay_out(trees, trees.snapshot(tree).root, os.fsencode(root)))
-        leaves = [(path, entry) for path, entry in laid if is_leaf(entry)]
-        for error in _write_new(trees, leaves).values():
+        folders: list[tuple[bytes, Entry]] = []
+        leaves = _lay_out(trees, trees.snapshot(tree).root, os.fsencode(root), folders)
+        for error in create_leaves(trees, leaves).values():
             raise error
-        for path, entry in laid:
-            if not is_leaf(entry):
-                os.chmod(path, entry.mode)
+        for path, entry in folders:
+            os.chmod(path, entry.mode)
     except OSError as error:
         raise _unwritable(root, error) from error
 
 
-def _lay_out(trees: Trees, folder: Entry, place: bytes) -> Iterator[tuple[bytes, Entry]]:
-    """Make the folders, and yield each entry with its path: a folder after all that is in it."""
+def _lay_out(
+    trees: Trees, folder: Entry, place: bytes, made: list[tuple[bytes, Entry]]
+) -> Iterator[tuple[bytes, Entry]]:
+    """Yield each file and link once its folder exists. `made` gets the folders, innermost first."""
     for name, entry in trees.listing(folder).items():
         path = b"%s/%s" % (place, name)
         if entry.kind == "dir":
             os.mkdir(path)
-            yield from _lay_out(trees, entry, path)
-        yield path, entry
-
-
-def _write_new(trees: Trees, leaves: list[tuple[bytes, Entry]]) -> dict[bytes, OSError]:
-    """Create files and links in folders that exist, unsynced. Returns the failures by path."""
-    batches = [leaves[start : start + _PER_READ] for start in range(0, len(leaves), _PER_READ)]
-    with ThreadPoolExecutor(2) as pool:  # more would only wait for the interpreter's lock
-        failures = pool.map(partial(_write_batch, trees), batches)
-        return {path: error for some in failures for path, error in some.items()}
-
-
-def _write_batch(trees: Trees, leaves: list[tuple[bytes, Entry]]) -> dict[bytes, OSError]:
-    small = {path: e.id for path, e in leaves if e.kind == "file" and e.size <= _SMALL}
-    contents, failures = trees.objects.get_many(list(small.values())), {}
-    for path, entry in leaves:
-        try:
-            if path in small:
-                _write_file(path, [contents[entry.id]], entry.mode, sync=False)
-            else:
-                _write_leaf(trees, entry, path, sync=False)
-        except OSError as error:
-            failures[path] = error
-    return failures
-
-
-def _write_leaf(trees: Trees, entry: Entry, path: bytes, *, sync: bool) -> None:
-    if entry.kind == "link":
-        os.symlink(trees.read(entry), path)
-    else:
-        _write_file(path, trees.pieces(entry), entry.mode, sync=sync)
-
-
-def _write_file(path: bytes, pieces: Iterable[bytes], mode: int, *, sync: bool) -> None:
-    """Without a file object, which would double the system calls for a small file."""
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        for piece in pieces:
-            done = 0
-            while done < len(piece):
-                done += os.write(descriptor, piece[done:])
-        os.fchmod(descriptor, mode)
-        if sync:
-            os.fsync(descriptor)
-    except BaseException:
-        _discard(path)
-        raise
-    finally:
-        os.close(descriptor)
+            yield from _lay_out(trees, entry, path, made)
+            made.append((path, entry))
+        else:
+            yield path, entry
 
 
 def check_held(trees: Trees, changes: Iterable[Change]) -> None:
@@ -231,15 +184,18 @@ class _Target(_Attempts):
 
     def create_all(self, changes: Sequence[Change]) -> list[Change]:
         """Create the new files in bulk. Returns the changes that are still to be made."""
-        leaves, new = [], {}
-        for change in changes:
-            if change.after and is_leaf(change.after) and not is_leaf(change.before):
-                path = b"%s/%s" % (self._root, os.fsencode(change.path))
-                with suppress(OSError):  # `put` meets it again, and reports it
-                    self._enter(path.rpartition(b"/")[0], create=True)
-                    leaves.append((path, change.after))
-                    new[change.path] = path
-        failed = _write_new(self._trees, leaves)
+        new: dict[str, bytes] = {}
+
+        def leaves() -> Iterator[tuple[bytes, Entry]]:
+            for change in changes:
+                if change.after and is_leaf(change.after) and not is_leaf(change.before):
+                    path = b"%s/%s" % (self._root, os.fsencode(change.path))
+                    with suppress(OSError):  # `put` meets it again, and reports it
+                        self._enter(path.rpartition(b"/")[0], create=True)
+                        new[change.path] = path
+                        yield path, change.after
+
+        failed = create_leaves(self._trees, leaves())
         return [c for c in changes if c.path not in new or new[c.path] in failed]
 
     def remove(self, path: bytes, before: Entry, after: Entry | None) -> None:
@@ -270,12 +226,12 @@ class _Target(_Attempts):
             raise _Occupied
         draft = b"%s/%s" % (folder, DRAFT)
         try:
-            _write_leaf(self._trees, after, draft, sync=self._sync)
+            create_leaf(self._trees, after, draft, sync=self._sync)
             if _on_disk(path) != found:  # the sync took long enough for someone to save it
                 raise _Occupied
             os.replace(draft, path)
         finally:
-            _discard(draft)
+            discard(draft)
 
     def _enter(self, folder: bytes, *, create: bool) -> None:
         """See that all the way to `folder` is real folders, which their owner may write to."""
@@ -289,7 +245,7 @@ class _Target(_Attempts):
         if mode & stat.S_IRWXU != stat.S_IRWXU:
             os.chmod(folder, mode | stat.S_IRWXU)
         self._modes[folder] = mode
-        _discard(b"%s/%s" % (folder, DRAFT))
+        discard(b"%s/%s" % (folder, DRAFT))
 
     def finish(self) -> None:
         """Give the folders their modes, and sync them."""
@@ -335,11 +291,6 @@ def _holds(found: Entry | None, wanted: Entry | None) -> bool:
     if found is None or wanted is None:
         return False
     return (found.kind, found.size, found.id) == (wanted.kind, wanted.size, wanted.id)
-
-
-def _discard(path: bytes) -> None:
-    with suppress(OSError):
-        os.unlink(path)
 
 
 def _unwritable(path: object, error: OSError) -> StoreError:

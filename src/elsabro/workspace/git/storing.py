@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from elsabro.model.ids import TreeId
+from elsabro.workspace.leaves import read_leaf
 from elsabro.workspace.objects import Batch
 from elsabro.workspace.trees import Entry, Snapshot, Trees, encode, folder_entry
-from elsabro.workspace.walk import read_leaf
 
 
 def store_files(trees: Trees, files: Mapping[str, Path]) -> dict[str, Entry]:
