@@ -98,6 +98,7 @@ async def test_a_store_in_the_checkout_is_private_and_git_neither_sees_nor_remov
         await ctx.shell("git clean -fdx && git stash -a")
 
     run = await project.run(flow)
+    await project.respond(run.interrupts[0].id, "confirm")
     assert workspace.git("status", "--porcelain") == ""
     assert (workspace / STORE).stat().st_mode & 0o777 == 0o700
     assert workspace.json("status", run.id)["status"] == "COMPLETE"
@@ -139,7 +140,9 @@ async def test_an_owner_whose_store_was_deleted_or_replaced_stops_before_its_nex
 async def test_the_owner_of_a_deleted_log_saves_what_was_in_it(workspace, ledger):
     async def flow(ctx):
         await ctx.step(ledger.add, "first")
-        await ctx.shell(f"test -e done || {{ touch done; rm {STORE}/runs.db-wal; }}")
+        await ctx.shell("sh damage.sh")
+
+    workspace.write("damage.sh", f"test -e done || {{ touch done; rm {STORE}/runs.db-wal; }}")
 
     async with elsabro.open(workspace.root) as project:
         with pytest.raises(StoreError, match=r"runs\.db-wal"):
