@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from contextlib import asynccontextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from elsabro.api.checkpoints import Checkpoints, recover
 from elsabro.api.driving import Driving, Started
@@ -30,7 +30,8 @@ from elsabro.model.status import UNFINISHED, RunStatus
 from elsabro.model.time import Clock
 from elsabro.model.values import Count, argument, to_json
 from elsabro.model.views import Run, RunSummary, describe, log_entry
-from elsabro.store import events, open_store, runs
+from elsabro.model.workspaces import Diff, Mode, Placement
+from elsabro.store import events, interrupts, open_store, runs
 from elsabro.store.database import Sql
 
 if TYPE_CHECKING:
@@ -39,6 +40,22 @@ if TYPE_CHECKING:
     from elsabro.api.recovery import RecoveryService
     from elsabro.api.revisions import Revisions
     from elsabro.api.run_processes import RunProcesses
+
+
+class RunOptions(TypedDict, total=False):
+    agent: str | None
+    """Lends its back end to every agent that has none of its own."""
+    max_usd: float | None
+    max_calls: int | None
+    title: str | None
+    mode: Mode | None
+    """Where the run works. By default `workspace.mode` decides."""
+    branch: str | bool
+    """Deliver the work to this git branch, and not to the checkout. True chooses a name."""
+    base: str | None
+    """The commit that the branch begins from; by default HEAD."""
+    remote: bool
+    """Hand the run, with a snapshot of its files, to the workers of a cluster."""
 
 
 class Project:
@@ -123,19 +140,10 @@ class Project:
         inputs: Mapping[str, Any] | None = None,
         *,
         wait: bool = False,
-        agent: str | None = None,
-        max_usd: float | None = None,
-        max_calls: int | None = None,
-        remote: bool = False,
+        **options: Unpack[RunOptions],
     ) -> Run:
-        """Start a run, and return when it ends or pauses. With `wait`, stay for the answers.
-
-        `agent` lends its back end to every agent that has none of its own. `remote` hands the run,
-        with a snapshot of the workspace, to the workers of a cluster.
-        """
-        source = self.programs.load(flow, agent, budget_config(max_usd, max_calls))
-        started = await self.driving.begin(source, inputs or {}, remote=remote)
-        return await self.driving.drive(started, wait=wait)
+        """Start a run, and return when it ends or pauses. With `wait`, stay for the answers."""
+        return await self.driving.drive(await self._begin(flow, inputs, **options), wait=wait)
 
     async def start(
         self,
@@ -143,15 +151,23 @@ class Project:
         inputs: Mapping[str, Any] | None = None,
         *,
         wait: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> RunId:
+        """Like `run`, but return at once. A local run goes on for as long as the project is open."""
+        started = await self._begin(flow, inputs, **options)
+        return await self.driving.in_background(started, wait=wait)
+
+    async def _begin(
+        self,
+        flow: Flow,
+        inputs: Mapping[str, Any] | None,
         agent: str | None = None,
         max_usd: float | None = None,
         max_calls: int | None = None,
-        remote: bool = False,
-    ) -> RunId:
-        """Like `run`, but return at once. A local run goes on for as long as the project is open."""
+        **placement: Any,
+    ) -> Started:
         source = self.programs.load(flow, agent, budget_config(max_usd, max_calls))
-        started = await self.driving.begin(source, inputs or {}, remote=remote)
-        return await self.driving.in_background(started, wait=wait)
+        return await self.driving.begin(source, inputs or {}, Placement(**placement))
 
     def source_of(self, request: Start) -> Source:
         """The flow that a request names, with the request's agent and limits."""
@@ -162,7 +178,7 @@ class Project:
         """Make the requested run ACTIVE in this process. The caller must then drive it."""
         if isinstance(request, Start):
             source = self.source_of(request)
-            return await self.driving.begin(source, request.all_inputs, remote=request.remote)
+            return await self.driving.begin(source, request.all_inputs, request.placement)
         return await self.reopen(
             request.run,
             reload=request.reload,
@@ -222,6 +238,7 @@ class Project:
             refuse_agents("raise a budget")
             parse_settings(config)
         run_id = self.find(run) if run else self.newest(unfinished=True)
+        self.driving.check_branch(run_id)
         undone = None
         if from_node is not None:
             if reload:  # a mistake in the edit must not leave the files taken back
@@ -238,19 +255,42 @@ class Project:
         return started
 
     async def cancel(self, run: str, reason: str | None = None) -> Run:
-        """End a run, whichever process has it. Its edits stay."""
+        """End a run, whichever process has it. Its work can still be pulled."""
         return await self.driving.cancel(self.find(run), reason or "It was cancelled on request.")
 
-    async def pull(
-        self, run: str, *, favour: Literal["ours", "theirs"] | None = None, again: bool = False
-    ) -> "Pulled":
-        """Merge into the workspace what a remote run has changed since the last pull.
+    async def diff(self, run: str | None = None, *, question: str | None = None) -> Diff:
+        """The changes that a run has made, by default the newest run.
 
-        `favour` decides the places that clash. `again` merges all since the run began.
+        With a `question` that was asked inside a parallel branch, they are that branch's.
         """
-        from elsabro.api.pulling import pull
+        from elsabro.api.pulling import diff
 
-        return await pull(self.runtime, self.state(run), favour, again)
+        asked = self._read(lambda db: interrupts.get(db, question)).asked if question else None
+        state = self.state(asked.run_id if asked else run)
+        return await diff(self.runtime, state, asked.workspace if asked else None)
+
+    async def pull(
+        self,
+        run: str,
+        *,
+        favour: Literal["ours", "theirs", "both"] | None = None,
+        again: bool = False,
+        branch: str | bool = False,
+    ) -> "Pulled":
+        """Merge into the checkout what an isolated run has changed since it last got there.
+
+        `favour` decides the places that conflict. `again` merges all since the run began. With
+        `branch` the work is committed to a git branch instead, and the checkout stays as it is.
+        """
+        from elsabro.api.pulling import Pull
+
+        pull = Pull(self.runtime, self.state(run), favour)
+        if branch is False:
+            return await pull.into_checkout(again=again)
+        if again:
+            message = "A branch keeps what it was given, so it cannot be pulled to again."
+            raise BadInput("INVALID_ARGUMENT", message, "Leave out --again.")
+        return await pull.onto_branch(None if branch is True else branch)
 
     def find(self, run: str) -> RunId:
         return self._read(lambda db: runs.find(db, run))
@@ -387,16 +427,12 @@ def run(
     *,
     path: str | os.PathLike[str] = ".",
     wait: bool = False,
-    agent: str | None = None,
-    max_usd: float | None = None,
-    max_calls: int | None = None,
+    **options: Unpack[RunOptions],
 ) -> Run:
     """`Project.run` for scripts: it blocks until the run ends or pauses."""
 
     async def once() -> Run:
         async with open(path) as project:
-            return await project.run(
-                flow, inputs, wait=wait, agent=agent, max_usd=max_usd, max_calls=max_calls
-            )
+            return await project.run(flow, inputs, wait=wait, **options)
 
     return asyncio.run(once())

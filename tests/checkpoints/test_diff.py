@@ -16,7 +16,7 @@ async def test_git_applies_the_patch_byte_for_byte(
     project, workspace, tmp_path_factory, monkeypatch
 ):
     async def scan():
-        return (await project.runtime.folder.scan(project.settings)).tree
+        return (await project.runtime.checkout.scan(project.settings)).tree
 
     home = tmp_path_factory.mktemp("home")
     (home / "git").mkdir()
@@ -39,7 +39,7 @@ async def test_git_applies_the_patch_byte_for_byte(
     workspace.write("files/to-folder/inner", "x\n")
     (files / "mode").chmod(0o755)
     (files / "to-link").symlink_to("mode")
-    trees, after = project.runtime.folder.storage.trees, await scan()
+    trees, after = project.runtime.checkout.storage.trees, await scan()
 
     found = diff(trees, before, after)
 
@@ -63,7 +63,7 @@ async def test_git_applies_the_patch_byte_for_byte(
 
 
 async def test_a_rename_and_one_line_of_a_large_file_are_shown_as_such(project):
-    folder = project.runtime.folder
+    folder = project.runtime.checkout
     trees, start = folder.storage.trees, (await folder.scan(project.settings)).tree
     large = b"".join(b"line number %d\n" % number for number in range(90_000))
     before = trees.edit(start, {"large": Content(large), "old": Content(LINES.encode())})

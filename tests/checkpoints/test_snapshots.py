@@ -344,9 +344,9 @@ async def test_a_small_folder_that_has_long_been_still_hides_no_change(workspace
     (workspace / "dir/built").mkdir()
     async with elsabro.open(workspace.root, config={"workspace": {"maxFileBytes": 100}}) as project:
         await asyncio.sleep(0.03)  # a file's times prove nothing until the clock has ticked
-        before = await project.runtime.folder.scan(project.settings)
+        before = await project.runtime.checkout.scan(project.settings)
         subprocess.run(change, shell=True, cwd=workspace.root, check=True)
-        assert (await project.runtime.folder.scan(project.settings)).tree != before.tree
+        assert (await project.runtime.checkout.scan(project.settings)).tree != before.tree
 
 
 async def test_each_file_gets_its_own_patch_however_long_or_odd_it_is(project, workspace):

@@ -116,7 +116,7 @@ async def test_a_run_goes_on_only_in_the_workspace_that_it_began_in(
 async def test_a_restore_that_was_cut_short_is_finished_in_its_own_workspace_alone(
     shared_store, workspace, project, tmp_path
 ):
-    folder = project.runtime.folder
+    folder = project.runtime.checkout
     workspace.write("file", "restored")
     target = (await folder.scan(project.settings)).tree
     (workspace / "file").unlink()

@@ -15,7 +15,7 @@ TOP, BOTTOM, BOTH = f"top\n{LINES}", f"{LINES}bottom\n", f"top\n{LINES}bottom\n"
 @pytest.fixture
 async def merge(project):
     """Merges three mappings of path to text. Returns one, and the paths that conflict."""
-    folder = project.runtime.folder
+    folder = project.runtime.checkout
     trees, start = folder.storage.trees, (await folder.scan(project.settings)).tree
 
     def merge(base, ours, theirs, favour="ours", **options):

@@ -2,7 +2,6 @@
 
 import random
 
-from elsabro.engine.isolation.merging import merge_into
 from elsabro.workspace.merge import merge_trees
 from elsabro.workspace.trees import Content, is_leaf
 
@@ -10,7 +9,7 @@ PATHS = ["a", "a/a", "a/b", "a/a/a", "b", "b/a", "c"]
 
 
 async def test_whatever_the_trees_each_sides_edits_stand_unless_they_conflict(project):
-    folder, dice = project.runtime.folder, random.Random(0)
+    folder, dice = project.runtime.checkout, random.Random(0)
     trees, empty = folder.storage.trees, (await folder.scan(project.settings)).tree
 
     def edited(tree, times):
@@ -38,15 +37,3 @@ async def test_whatever_the_trees_each_sides_edits_stand_unless_they_conflict(pr
                 expected = versions[favour] if disputed else [*changed, was.get(path)][0]
                 assert now.get(path) == expected, path
     assert 20 < clean < 110
-
-
-async def test_a_tree_is_merged_into_a_folder_without_a_run(project, workspace):
-    folder, settings = project.runtime.folder, project.settings
-    workspace.write("a", "base\n")
-    base = (await folder.scan(settings)).tree
-    theirs = folder.storage.trees.edit(base, {"a": Content(b"theirs\n"), "b": Content(b"new\n")})
-    workspace.write("a", "ours\n")
-    (conflict,) = (await merge_into(folder, settings, base, theirs)).clashes
-    assert (conflict.path, (workspace / "b").exists()) == ("a", False)
-    await merge_into(folder, settings, base, theirs, favour="theirs")
-    assert [(workspace / name).read_text() for name in "ab"] == ["theirs\n", "new\n"]

@@ -53,8 +53,8 @@ def lines_with(**replaced):
 
 
 def copies():
-    """The copies that are on the disk."""
-    return [path.parent for path in Path(os.environ["HOME"]).rglob("files/*/.git")]
+    """The workspaces of parallel branches that are on the disk."""
+    return [path.parent for path in Path(os.environ["HOME"]).rglob("run_*-*/files/*/.git")]
 
 
 def commit(workspace):

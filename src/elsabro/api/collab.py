@@ -53,4 +53,4 @@ def prepare(
             registry.check(member.agent_type)
     if explain_only:
         return explain, {"task": task, "config": given}
-    return collab, {"pattern": pattern, "task": task, "config": given}
+    return collab, {"task": task, "pattern": pattern, "config": given}

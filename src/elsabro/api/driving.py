@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from msgspec import structs
+
 from elsabro.api.programs import Programs
 from elsabro.engine import checkpoints, driver, mail, notify, reading
 from elsabro.engine.run import LiveRun, log
@@ -18,6 +20,7 @@ from elsabro.model.ids import RunId
 from elsabro.model.status import ENDED, RunStatus
 from elsabro.model.text import printable
 from elsabro.model.views import Run, describe
+from elsabro.model.workspaces import Mode, Placement
 from elsabro.store import interrupts, runs
 from elsabro.store.database import Op, Sql
 
@@ -51,14 +54,25 @@ class Driving:
         return Dispatch(self._runtime.store, self.cluster)
 
     async def begin(
-        self, source: Source, inputs: Mapping[str, Any], *, remote: bool = False
+        self, source: Source, inputs: Mapping[str, Any], placement: Placement | None = None
     ) -> Started:
-        bound = self._programs.bind(source, inputs)
-        program = None if remote else self._programs.program(source, bound)
-        queue = await self._queue_for(source) if remote else None
-        run = await self._runtime.create(source, bound, queue=queue)
+        bound, placement = self._programs.bind(source, inputs), placement or Placement()
+        program = None if placement.remote else self._programs.program(source, bound)
+        queue = await self._queue_for(source) if placement.remote else None
+        placement = structs.replace(placement, mode=self._mode(source, bound, placement))
+        run = await self._runtime.create(source, bound, placement, queue)
         driver.start(run)
         return Started(run, program)
+
+    def _mode(self, source: Source, inputs: dict[str, Any], placement: Placement) -> Mode:
+        if self._runtime.store.folder is None:  # a dry run changes no file
+            return "inPlace"
+        if placement.remote or placement.branch is not False:
+            return "isolated"
+        mode = placement.mode or self._runtime.settings_of(source).workspace.mode
+        if mode == "auto":
+            return "isolated" if self._programs.can_write(source, inputs) else "inPlace"
+        return mode
 
     async def _queue_for(self, source: Source) -> str:
         if source.is_nested:
@@ -72,6 +86,11 @@ class Driving:
         store = self._runtime.store
         return not store.shared or store.read(lambda db: runs.get(db, run_id)).here
 
+    def check_branch(self, run_id: RunId) -> None:
+        """Refuse a run in place if a person has switched the checkout to another branch."""
+        runtime = self._runtime
+        runtime.checkout.check_branch(runtime.store.read(lambda db: runs.get(db, run_id)))
+
     async def go_on(
         self,
         run: LiveRun,
@@ -83,6 +102,7 @@ class Driving:
         """Start a claimed run again, or release it and raise."""
         try:
             driver.check_resumable(run)
+            self.check_branch(run.id)
             await checkpoints.at_resume(run)
             source = self._programs.reload(run.state.source) if reload else run.state.source
             inputs = self._programs.bind(source, run.state.inputs) if reload else run.state.inputs
@@ -120,7 +140,10 @@ class Driving:
         return describe(run.state)
 
     async def in_background(self, started: Started, *, wait: bool = False) -> RunId:
-        """Returns once the run is on disk as ACTIVE. `close` interrupts it, unless it is remote."""
+        """Return once the run is on disk as ACTIVE, and has all that it needs of the checkout.
+
+        `close` interrupts it, unless it is remote.
+        """
         if started.program is None:
             return await self._hand_over(started.run)
         stored = started.run.journal.commit()
@@ -130,6 +153,7 @@ class Driving:
         await asyncio.wait([stored])
         if stored.cancelled():
             await task
+        await started.run.ready.wait()
         return started.run.id
 
     async def _hand_over(self, run: LiveRun) -> RunId:
@@ -183,6 +207,8 @@ class Driving:
                 queue = row.queue
                 await (self.dispatch.follow(run_id, queue) if queue else self._pause(run_id))
             elif not (unheard and row.here) or row.status in ENDED:
+                if row.queue and row.mine:
+                    await self._fetch_branch(run_id)
                 return self.status(run_id)
             elif started := await self.take_up(run_id):
                 return await self.drive(started, wait=wait)
@@ -190,6 +216,18 @@ class Driving:
                 await self._pause(run_id)
             if runtime.live.get(run_id) and unheard:
                 await mail.collect(runtime)
+
+    async def _fetch_branch(self, run_id: RunId) -> None:
+        """Workers cannot reach this repository, so whoever follows a run commits for them."""
+        from elsabro.api.pulling import Pull
+
+        read = self._runtime.store.read
+        state = read(lambda db: reading.present(db, runs.get(db, run_id), self._now()))
+        if state.workspace.branch:
+            try:
+                await Pull(self._runtime, state, None).onto_branch(None)
+            except Conflict as conflict:
+                log.warning("The branch of %s was not moved. %s", run_id, conflict.message)
 
     async def _pause(self, run_id: RunId) -> None:
         local = self._runtime.live.get(run_id)

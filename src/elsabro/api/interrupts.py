@@ -52,6 +52,7 @@ class Interrupts:
         """Raise Conflict, with the reason, if the question can no longer be answered."""
         if question.status != "pending":
             raise interrupts.too_late(question)
+        self._driving.check_branch(question.run_id)
 
     async def history(
         self, run: str | None = None, *, type: QuestionType | None = None, limit: int | None = None
@@ -71,7 +72,9 @@ class Interrupts:
             return interrupt
         from elsabro.api.checkpoints import changed_since
 
-        changed = await changed_since(self._runtime, interrupt.run_id, interrupt.tree)
+        changed = await changed_since(
+            self._runtime, interrupt.run_id, interrupt.tree, interrupt.workspace
+        )
         return structs.replace(interrupt, changed_files=changed)
 
     async def wait(self, run: str | None = None, *, timeout: float | None = None) -> Interrupt:

@@ -12,6 +12,7 @@ from elsabro.engine.driver import Program
 from elsabro.engine.runtime import Runtime
 from elsabro.flows import functions
 from elsabro.flows.functions import FlowFunction
+from elsabro.flows.mentions import READING_PATTERNS, may_call_others
 from elsabro.model.annotations import hints_of
 from elsabro.model.errors import BadInput
 from elsabro.model.events import Source
@@ -113,6 +114,17 @@ class Programs:
 
         files.check_ready(source, self._runtime)
         return partial(files.execute, source, inputs)
+
+    def can_write(self, source: Source, inputs: dict[str, Any]) -> bool:
+        """True if the flow can call an agent that writes files."""
+        if source.kind == "file":
+            from elsabro.flows.body import body_of
+
+            return bool(body_of(source).parts[source.ref].writers)
+        if source.ref.startswith("elsabro.api.collab:"):
+            return "pattern" in inputs and inputs["pattern"] not in READING_PATTERNS
+        writes = any(spec.access != "read" for spec in source.agents.values())
+        return writes or may_call_others(self._function(source))
 
     def edited_since(self, source: Source) -> list[str]:
         if source.kind == "python":

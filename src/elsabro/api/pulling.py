@@ -1,69 +1,140 @@
-"""A remote run's changes on their way into the workspace."""
+"""Looking at a run's changes, and fetching them: `project.diff` and `project.pull`."""
 
 from msgspec import Struct
 
-from elsabro.api.checkpoints.restoring import refuse_if_busy
-from elsabro.engine.checkpoints.labels import standalone
-from elsabro.engine.isolation.merging import merge_into
+from elsabro.api.checkpoints.files import refuse_if_busy, with_outside_edits
+from elsabro.api.checkpoints.points import history_of, settings_for
+from elsabro.engine.delivery.to_branch import ResultBranch, check_new, default_name
+from elsabro.engine.delivery.to_checkout import CheckoutDelivery
 from elsabro.engine.runtime import Runtime
+from elsabro.engine.workspaces.stored import StoredWorkspace
 from elsabro.model.checkpoints import FileDelta, LeftOut
 from elsabro.model.errors import BadInput, Conflict
 from elsabro.model.ids import CheckpointId, RunId, TreeId
 from elsabro.model.state import RunState
-from elsabro.store import checkpoints, shared
-from elsabro.workspace.merge import Side
+from elsabro.model.status import RunStatus
+from elsabro.model.workspaces import ROOT, Diff, GitWork
+from elsabro.store import runs
+from elsabro.workspace import git, patches
+from elsabro.workspace.merge import MergeConflict, Side
 from elsabro.workspace.merge.report import describe
-from elsabro.workspace.plan import SnapshotExclusions
-from elsabro.workspace.trees import Trees, file_delta, shown
+from elsabro.workspace.trees import file_delta, shown
+
+_MAX_NAMED = 20
 
 
 class Pulled(Struct, frozen=True, rename="camel"):
     run_id: RunId
     files: FileDelta
-    """What the pull changed in the workspace."""
+    """What the pull changed in the checkout, or on the branch."""
     left_out: list[LeftOut]
-    """The run's files that no snapshot could hold."""
-    undo_checkpoint_id: CheckpointId | None
+    """Files of the run that the pull could not bring."""
+    undo_checkpoint_id: CheckpointId | None = None
+    branch: str | None = None
+    kept_refs: list[str] = []
+    """Refs for the commits, side branches and stashes of the run that were not delivered."""
 
 
-async def pull(runtime: Runtime, state: RunState, favour: Side | None, again: bool) -> Pulled:
-    if not (state.remote and state.first_tree):
-        message = f"{state.id} is not a remote run, so it has edited its workspace itself."
-        raise BadInput("NOT_REMOTE", message, "`pull` is for what `run --remote` started.")
-    refuse_if_busy(runtime)
-    store, folder, storage = runtime.store, runtime.folder, runtime.folder.storage
-    settings, trees, latest = runtime.settings_of(state.source), storage.trees, state.trees[None]
-    key = ("pulled", f"{state.id} {store.database.place}")
-    pulled = None if again else store.read(lambda db: shared.get(db, *key, str))
-    base = TreeId(pulled or state.first_tree)
+async def diff(runtime: Runtime, state: RunState, key: str | None) -> Diff:
+    """The changes of a run, or with `key` those of one of its parallel branches."""
+    storage, settings = runtime.checkout.storage, settings_for(runtime, state)
     with storage.in_use():
-        theirs = await storage.in_thread(_work, trees, base, latest)
-        await folder.settle()
-        before = (await folder.scan(settings)).tree
-        undo = standalone(runtime, "ROLLBACK", before, None)
-        await store.write(lambda db: checkpoints.insert(db, undo))
-        merged = await merge_into(folder, settings, base, theirs, favour=favour)
-        after = (await folder.scan(settings)).tree
-        files = file_delta(await storage.in_thread(trees.diff, before, after))
-        if not files:
-            await store.write(lambda db: checkpoints.delete(db, [undo.id]))
-        if merged.clashes and not favour:
-            paths = ", ".join(shown(clash.path) for clash in merged.clashes[:20])
+        workspace = StoredWorkspace(runtime, state, key or ROOT)
+        if key and not workspace.build:  # it has been merged since
+            return await diff(runtime, state, None)
+        if key or state.isolated:
+            before = workspace.origin
+            after = await workspace.work_in((await workspace.look(settings))[0])
+        else:
+            history, after = history_of(runtime, state.id), state.trees[None]
+            before = await with_outside_edits(runtime, settings, workspace.origin, history, "ours")
+            if state.call_in_flight and runtime.store.read(lambda db: runs.get(db, state.id)).here:
+                after = (await runtime.checkout.scan(settings, state.first_tree)).tree
+        return await storage.in_thread(patches.diff, storage.trees, before, after)
+
+
+class Pull:
+    """One pull of an isolated run. It needs neither the run's process nor its workspace."""
+
+    def __init__(self, runtime: Runtime, state: RunState, favour: Side | None) -> None:
+        if not state.isolated:
+            message = f"{state.id} works in place, so its edits are in the checkout already."
+            raise BadInput("NOT_REMOTE", message, f"See them with `elsabro diff {state.id}`.")
+        self._runtime, self._state, self._favour = runtime, state, favour
+        self._storage = runtime.checkout.storage
+        self._workspace = StoredWorkspace(runtime, state)
+
+    async def _work(self) -> tuple[TreeId, GitWork | None]:
+        """Of a run that is at work, only what its finished steps have done."""
+        state, workspace = self._state, self._workspace
+        if state.status is RunStatus.ACTIVE:
+            seen, git_work = state.trees[None], workspace.git_work
+        else:
+            seen, git_work = await workspace.look(self._runtime.settings_of(state.source))
+        return await workspace.work_in(seen), git_work
+
+    async def into_checkout(self, *, again: bool) -> Pulled:
+        runtime, storage, origin = self._runtime, self._storage, self._workspace.origin
+        refuse_if_busy(runtime)
+        with storage.in_use():
+            work, git_work = await self._work()
+            delivery = CheckoutDelivery(runtime, self._state, origin, work)
+            pair = (origin, work) if again else await delivery.outstanding()
+            merged = await delivery.merge(*pair, undoable=True, favour=self._favour)
+            if not self._favour:
+                await self._refuse(merged.conflicts, "this checkout")
+            changes = await storage.in_thread(storage.trees.diff, merged.ours, merged.result)
+            refs = await self._hand_over(git_work, None)
+            return Pulled(
+                self._state.id, file_delta(changes), self._left_out(work), delivery.undo, None, refs
+            )
+
+    async def onto_branch(self, name: str | None) -> Pulled:
+        state, storage, origin = self._state, self._storage, self._workspace.origin
+        branch = ResultBranch(self._runtime, state)
+        with storage.in_use():
+            before, (work, git_work) = await branch.tip(), await self._work()
+            if name and not (before and before.name == name):
+                check_new(self._runtime.checkout.path, name)
+            chosen = name or state.branch or state.workspace.branch or default_name(state.title)
+            done = await branch.commit(
+                chosen, origin, work, git_work, final=True, anew=bool(name), favour=self._favour
+            )
+            await self._refuse(done.conflicts, f"the branch {state.branch}")
+            tip = done.tip
+            if tip is None:
+                return Pulled(state.id, FileDelta(), self._left_out(work))
+            earlier = before.work if before and before.name == tip.name else origin
+            changes = await storage.in_thread(storage.trees.diff, earlier, tip.work)
+            unfit = [LeftOut(shown(path), "it is in a submodule") for path in done.left_out]
+            refs = await self._hand_over(git_work, tip.commit)
+            left_out = [*self._left_out(work), *unfit]
+            return Pulled(state.id, file_delta(changes), left_out, None, tip.name, refs)
+
+    async def _hand_over(self, work: GitWork | None, delivered: str | None) -> list[str]:
+        if work is None:
+            return []
+        state, checkout = self._state, self._runtime.checkout.path
+        return await self._storage.to_the_end(
+            lambda: git.hand_over(
+                *(self._storage.trees, work, state.workspace.git, checkout, state.id),
+                advance=delivered is None,
+                delivered=delivered,
+            )
+        )
+
+    async def _refuse(self, conflicts: list[MergeConflict], other: str) -> None:
+        if conflicts:
+            paths = ", ".join(shown(conflict.path) for conflict in conflicts[:_MAX_NAMED])
+            places = await self._storage.in_thread(describe, self._storage.trees, conflicts)
             raise Conflict(
                 "MERGE_CONFLICT",
-                f"{state.id} and this workspace have both changed {paths}. Nothing was written.",
-                "Add --ours or --theirs to decide the places that clash; all else is merged.",
-                details={"clashes": await storage.in_thread(describe, trees, merged.clashes)},
+                f"{self._state.id} and {other} have both changed {paths}. Nothing was written.",
+                "Add --both, --ours or --theirs to decide those places, or --branch NAME.",
+                details={"clashes": places},
             )
-    await store.write(lambda db: shared.put(db, *key, latest))
-    known = set(trees.snapshot(base).excluded)
-    unheld = [entry for entry in trees.snapshot(latest).excluded if entry not in known]
-    left_out = [LeftOut(shown(path), why) for path, why in unheld]
-    return Pulled(state.id, files, left_out, undo.id if files else None)
 
-
-def _work(trees: Trees, base: TreeId, latest: TreeId) -> TreeId:
-    """A file that the run has had ignored, or has made too large, was not deleted."""
-    blind = SnapshotExclusions(trees.snapshot(latest))
-    unseen = {c.path: c.before for c in trees.diff(base, latest) if c.is_file and blind.misses(c)}
-    return trees.edit(latest, unseen) if unseen else latest
+    def _left_out(self, work: TreeId) -> list[LeftOut]:
+        snapshot = self._storage.trees.snapshot
+        known = set(snapshot(self._workspace.origin).excluded)
+        return [LeftOut(shown(e[0]), e[1]) for e in snapshot(work).excluded if e not in known]

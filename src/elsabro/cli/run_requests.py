@@ -3,6 +3,7 @@
 from elsabro.model.run_requests import Resume, Start
 from elsabro.model.settings import merge
 from elsabro.model.status import RunStatus
+from elsabro.model.workspaces import Placement
 from elsabro.project import Project, budget_config
 
 
@@ -28,7 +29,7 @@ def restart_request(project: Project, request: Resume) -> Start:
         flow=str(project.root / source.ref) if file.is_file() else source.ref,
         inputs=state.inputs,
         agent=source.default_agent,
-        remote=state.remote,
+        placement=Placement(remote=state.remote),
         wait=request.wait,
         max_usd=budget.get("maxUsd"),
         max_calls=budget.get("maxCalls"),

@@ -19,7 +19,6 @@ from elsabro import project as projects
 from elsabro.api.process_output import OutputCapture
 from elsabro.cluster.channel import Channel
 from elsabro.cluster.taking import take
-from elsabro.cluster.workspaces import Workspaces
 from elsabro.model.errors import ElsabroError, ErrorInfo
 from elsabro.model.ids import RunId
 from elsabro.store.postgres import PostgresDatabase
@@ -108,7 +107,6 @@ async def _drive(job: Job) -> ErrorInfo | None:
             runtime.owns_process = True
             assert isinstance(database, PostgresDatabase)
             database.lapse_after(job.heartbeat_timeout)
-            with Workspaces(runtime, job.folder) as workspaces:
-                return await take(workspaces, job.run_id, job.epoch, output.log_to)
+            return await take(runtime, job.folder, job.run_id, job.epoch, output.log_to)
     except ElsabroError as error:
         return error.info

@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
-from elsabro.cluster.workspaces import Workspaces
+from elsabro.cluster import workspaces
 from elsabro.engine import driver
 from elsabro.engine.failures import as_error
 from elsabro.engine.run import LiveRun
+from elsabro.engine.runtime import Runtime
 from elsabro.model.errors import ElsabroError, ErrorInfo
 from elsabro.model.events import RunStopped
 from elsabro.model.ids import RunId
@@ -21,7 +23,8 @@ _CRASHES_MEMO = "~workers-lost"
 
 
 async def take(
-    workspaces: Workspaces,
+    runtime: Runtime,
+    home: Path,
     run_id: RunId,
     epoch: int,
     on_claim: Callable[[LiveRun], object] | None = None,
@@ -33,7 +36,7 @@ async def take(
             raise runs.busy(run_id)
 
     try:
-        async with workspaces.claimed(run_id, unchanged) as run:
+        async with workspaces.claimed(runtime, home, run_id, unchanged) as run:
             if on_claim:
                 on_claim(run)
             if run.inherited:

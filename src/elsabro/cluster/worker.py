@@ -18,7 +18,7 @@ from elsabro.cluster.python_code import may_import_code
 from elsabro.cluster.run_process import PROCESS_LOST, Job, start_fork_server, take_in_process
 from elsabro.cluster.taking import take
 from elsabro.cluster.workflow import ACTIVITY, RunWorkflow
-from elsabro.cluster.workspaces import Workspaces
+from elsabro.cluster.workspaces import worker_home
 from elsabro.engine.failures import as_error
 from elsabro.engine.run import log
 from elsabro.engine.scope import detached
@@ -62,7 +62,7 @@ class Worker:
         assert isinstance(database, PostgresDatabase)
         database.lapse_after(self._timeout)
         start_fork_server()
-        with Workspaces(self._runtime, self._folder) as self._workspaces:
+        with worker_home(self._folder) as self._home:
             worker = temporal.Worker(
                 client,
                 task_queue=self._queue,
@@ -123,10 +123,10 @@ class Worker:
         try:
             self._on_status(row.id, row.flow, RunStatus.ACTIVE)
             if may_import_code(project.state(row.id).source):
-                where = (project.root, project.overrides, self._folder)
+                where = (project.root, project.overrides, self._home)
                 error = await take_in_process(Job(row.id, row.epoch, *where, self._timeout))
             else:
-                error = await take(self._workspaces, row.id, row.epoch)
+                error = await take(self._runtime, self._home, row.id, row.epoch)
             after = self._read(lambda db: runs.get(db, row.id))
         except Exception as raised:
             _report(row.id, as_error(raised, "INTERNAL", "The worker").info)

@@ -1,10 +1,12 @@
 """A run from its start, or its last stop, to its next stop."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from elsabro.engine import checkpoints, isolation, mail
+from elsabro.engine import checkpoints, files, mail
 from elsabro.engine.failures import as_error, origins_of
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import CURRENT, Scope, Setting
@@ -70,7 +72,14 @@ async def _attempt(run: LiveRun, program: Program) -> None:
     if run.stopping:
         return
     try:
+        if run.delivery:
+            await run.delivery.start()
+        run.ready.set()
+        if run.runtime.owns_process and files.watched(run):
+            os.chdir(run.folder.path)
         output = to_json(await program(), "the flow's result")
+        if run.delivery:
+            await run.delivery.complete()
         run.stop(RunStopped(RunStatus.COMPLETE, output))
     except StoreError as error:
         run.journal.fail(error)
@@ -91,6 +100,9 @@ async def finish(run: LiveRun) -> None:
         if tasks:
             await asyncio.wait(tasks, timeout=_UNWINDING)
         await run.runtime.processes.end(run.id)
+        if run.runtime.owns_process:  # the workspace may be about to go
+            with suppress(OSError):
+                os.chdir(run.runtime.checkout.path)
         if run.chores:
             await asyncio.wait(run.chores)
         if run.journal.failure is None:
@@ -114,12 +126,24 @@ def _unanswered(state: RunState) -> Iterator[str]:
             yield key
 
 
+async def _leave_files(run: LiveRun, how: RunStopped) -> None:
+    """Save what the run's folders hold, and remove the workspaces that it is done with."""
+    state = run.state
+    if how.status in ENDED and files.watched(run) and (state.restored_seq or state.agents):
+        from elsabro.engine.workspaces.workspace import close_branches
+
+        await close_branches(run)
+    await checkpoints.at_stop(run, how)
+    if run.delivery:
+        cancelled = how.status is RunStatus.CANCELLED and not how.retry
+        await run.delivery.stop(over=cancelled or how.status is RunStatus.COMPLETE)
+
+
 async def _record_stop(run: LiveRun, how: RunStopped, awaited: set[str]) -> None:
     if run.state.status is RunStatus.PAUSED and how.status in _BY_THE_FLOW:
         run.emit(RunStarted())  # it gave up on its question while its owner sat out the pause
     check_change(run.id, run.state.status, how.status)
-    await isolation.at_stop(run, how)
-    await checkpoints.at_stop(run, how)
+    await _leave_files(run, how)
     if how.status is RunStatus.CANCELLED and how.retry:
         how.retry = [*dict.fromkeys([*how.retry, *_unanswered(run.state)])]
     if how.status in ENDED:

@@ -8,10 +8,10 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from elsabro.contracts.aggregate import Policy, combine
-from elsabro.engine import checkpoints, isolation
-from elsabro.engine.isolation import Isolation
+from elsabro.engine import checkpoints
 from elsabro.engine.scope import CURRENT, current
 from elsabro.engine.steps import note_once
+from elsabro.engine.workspaces.branches import Isolation, run_branch
 from elsabro.model.errors import ElsabroError, StoreError
 
 
@@ -153,7 +153,7 @@ class _Scheduler:
                 if mode == "shared":
                     output = await group.branch(index)
                 else:
-                    output = await isolation.run_branch(mode, lambda: group.branch(index))
+                    output = await run_branch(mode, lambda: group.branch(index))
             except ElsabroError as error:
                 if isinstance(error, StoreError):
                     raise

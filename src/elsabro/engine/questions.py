@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from elsabro.engine import checkpoints, mail, notify
+from elsabro.engine import checkpoints, files, mail, notify
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import Scope, current
 from elsabro.engine.secrets import seal
@@ -43,7 +43,9 @@ async def ask(question: Question, *, about: Any = None, key: str | None = None) 
                 await _post(scope, key, fingerprint, question)
         while run.state.questions[key].closed_seq is None:
             await run.parking.park(key)
-            run.has_waited = True
+            run.may_be_edited = True
+            if run.delivery:
+                await run.delivery.after_waiting()
     except asyncio.CancelledError:
         if not run.stopping and key not in run.parking.keys:
             mail.withdraw(run, [key], "superseded", "its branch was stopped")
@@ -96,7 +98,13 @@ def _stands(run: LiveRun, asking: Asking | None, fingerprint: str) -> bool:
 
 async def _post(scope: Scope, key: str, fingerprint: str, question: Question) -> None:
     run, settings = scope.run, scope.run.settings.interrupts
-    tree = await checkpoints.snapshot(run)
+    tree = own_tree = workspace = None
+    if files.watched(run):
+        tree = own_tree = await run.folder.record(run, "")
+        if (folder := scope.setting.folder.on_disk()) and folder.branch:
+            own_tree, workspace = await scope.setting.folder.record(run, ""), folder.branch
+    if run.delivery:
+        await run.delivery.before_waiting()
     if _stands(run, earlier := run.state.questions.get(key), fingerprint):  # a sibling was quicker
         return
     data: dict[str, Any] = {}
@@ -119,7 +127,8 @@ async def _post(scope: Scope, key: str, fingerprint: str, question: Question) ->
         trigger=question.trigger,
         default=answers.default_at_expiry(question, settings, destructive=destructive),
         degraded=run.state.degraded(),
-        tree=tree,
+        tree=own_tree,
+        workspace=workspace,
         data=data,
     )
     run.emit(Asked(key, fingerprint, interrupt))

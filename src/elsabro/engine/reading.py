@@ -8,7 +8,7 @@ import msgspec
 from elsabro.engine import mail
 from elsabro.model.events import Event, RunRestored, RunStopped
 from elsabro.model.ids import RunId
-from elsabro.model.state import RunState, fold
+from elsabro.model.state import DIED, RunState, fold
 from elsabro.model.status import RunStatus
 from elsabro.model.views import RunSummary, summarize
 from elsabro.store import Store, events, interrupts, runs
@@ -21,9 +21,9 @@ _decode_summary = msgspec.json.Decoder(RunSummary).decode
 def present(db: Sql, row: runs.RunRow, now: float, history: list[Event] | None = None) -> RunState:
     """The journal's state, and what its next owner will add: a death, answers, deadlines."""
     state = fold(row.id, history or events.read(db, row))
-    seq, updated = state.seq, state.updated_at
+    seq, updated, state.branch = state.seq, state.updated_at, row.branch
     if state.status is RunStatus.ACTIVE and not row.live:
-        state.apply(RunStopped(RunStatus.INTERRUPTED, reason="Its process died."))
+        state.apply(RunStopped(RunStatus.INTERRUPTED, reason=DIED))
     if state.open_questions():
         for stored in interrupts.undelivered(db, row.id):
             if outcome := stored.outcome_at(now):
@@ -43,11 +43,17 @@ def _unheard(timed_out: bool, run_id: RunId) -> str:
 def summaries(db: Sql, rows: list[runs.RunRow], now: float) -> list[RunSummary]:
     due = set(interrupts.due_runs(db, now))
     return [
-        _decode_summary(row.summary)
+        _stored_summary(row.summary, row.branch)
         if row.summary and row.owner is None and row.id not in due
         else summarize(present(db, row, now))
         for row in rows
     ]
+
+
+def _stored_summary(stored: bytes, branch: str | None) -> RunSummary:
+    summary = _decode_summary(stored)
+    summary.workspace = msgspec.structs.replace(summary.workspace, branch=branch)
+    return summary
 
 
 class Follower:

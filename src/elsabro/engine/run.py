@@ -17,6 +17,8 @@ from elsabro.model.status import RunStatus
 from elsabro.model.values import Json
 
 if TYPE_CHECKING:
+    from elsabro.engine.delivery.lifecycle import Delivery
+    from elsabro.engine.files import Place, Storage
     from elsabro.engine.runtime import Runtime
 
 log = logging.getLogger("elsabro")
@@ -36,9 +38,13 @@ class LiveRun:
         self.state = state
         self.settings = settings
         self.clock = runtime.clock
-        self.folder = runtime.folder
-        self.here = True
-        """Whether `folder` holds the run's files. If not, no snapshot is taken of it."""
+        self.storage: Storage = runtime.checkout.storage
+        self.folder: Place = runtime.checkout
+        """Where the run works: the checkout, or a workspace of its own."""
+        self.delivery: Delivery | None = None
+        """Set if it has a workspace of its own."""
+        self.ready = asyncio.Event()
+        """Set once it needs nothing more from the checkout in order to begin, or has stopped."""
         self.inherited = False
         """Its last owner did not release it."""
         self.journal = Journal(runtime.store, state, number, epoch, self._on_failure)
@@ -51,8 +57,8 @@ class LiveRun:
         self.working: set[object] = set()
         """Keys of steps under way, and tokens of the engine's own work."""
         self.chores: set[asyncio.Task[Any]] = set()
-        self.has_waited = state.seq > 0
-        """Since its files were last looked at, so that a person may have edited them."""
+        self.may_be_edited = state.seq > 0
+        """True if the run has paused since its last snapshot, so a person may have edited files."""
         self.stopping = False
         self.stopped: asyncio.Future[RunStopped] = asyncio.get_running_loop().create_future()
         self.released = asyncio.Event()
@@ -120,6 +126,7 @@ class LiveRun:
     def stop(self, how: RunStopped) -> None:
         """From now on no step starts. The first call decides how the run stops."""
         self.stopping = True
+        self.ready.set()
         if not self.stopped.done():
             self.stopped.set_result(how)
 

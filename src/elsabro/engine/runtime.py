@@ -5,30 +5,36 @@ import copy
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from elsabro.config import parse_settings
-from elsabro.engine import checkpoints, mail
-from elsabro.engine.files import Folder
+from elsabro.engine import checkpoints, files, mail
+from elsabro.engine.files import Checkout
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import detached, install_task_factory, remove_task_factory
 from elsabro.engine.stand_in import StandIn
 from elsabro.model.errors import ElsabroError
-from elsabro.model.events import Closed, Event, RunCreated, RunStopped, Source
+from elsabro.model.events import Closed, Event, Note, RunCreated, RunStopped, Source
 from elsabro.model.ids import RunId, new_id
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.settings import Settings
-from elsabro.model.state import RunState, fold
+from elsabro.model.state import DIED, RunState, fold, title_of
 from elsabro.model.status import RunStatus
+from elsabro.model.text import printable
 from elsabro.model.time import Clock
 from elsabro.model.views import summarize
+from elsabro.model.workspaces import Placement, WorkspacePlan
 from elsabro.processes import Processes
 from elsabro.store import Store, events, interrupts, runs
 from elsabro.store.database import Op, Sql
 from elsabro.threads import Threads
+
+if TYPE_CHECKING:
+    from elsabro.workspace.sites import Sites
 
 T = TypeVar("T")
 Listener = Callable[[RunState, Event], object]
@@ -73,13 +79,20 @@ class Runtime:
         self._parts: dict[Any, Any] = {}
         self._listening: asyncio.Task[None] | None = None
         self._whole = self
-        self.folder = Folder(self, workspace or root)
+        self.checkout = Checkout(self, workspace or root)
 
-    def at(self, path: Path) -> "Runtime":
-        """This runtime for a run in a worker's folder. All but the folder is shared with it."""
+    @cached_property
+    def sites(self) -> "Sites":
+        """Where its runs' workspaces lie. A worker sets its own."""
+        from elsabro.workspace.sites import Sites
+
+        return Sites.of_checkout(self.checkout.path)
+
+    def at(self, root: Path) -> "Runtime":
+        """This runtime for a run on a worker, which finds its code and agents in its workspace."""
         self._become_owner()
         view = copy.copy(self)
-        view.root, view.folder = path, Folder(view, path, disposable=True)
+        view.root = root
         return view
 
     def part(self, kind: Callable[["Runtime"], T]) -> T:
@@ -93,7 +106,7 @@ class Runtime:
         return self.settings if source.config == self.config else parse_settings(source.config)
 
     async def create(
-        self, source: Source, inputs: dict[str, Any], *, queue: str | None = None
+        self, source: Source, inputs: dict[str, Any], placement: Placement, queue: str | None = None
     ) -> LiveRun:
         """A new run, owned by this process. It is stored by the first commit.
 
@@ -101,14 +114,37 @@ class Runtime:
         """
         self._become_owner()
         run = LiveRun(self, RunState(RunId(new_id("run"))), self.settings_of(source), None, 1)
-        run.state.remote = queue is not None
-        tree = await checkpoints.snapshot(run)
-        run.emit(RunCreated(source, inputs, tree, run.state.remote))
-        if queue is not None:
-            run.journal.attach(lambda db: runs.set_queue(db, run.id, queue))
+        checkout, mode, tree, branch = self.checkout, placement.mode or "inPlace", None, None
+        await checkout.recover()
+        position = checkout.position()
+        if files.watched(run):
+            tree = await checkout.snapshot(run)
+        if tree and placement.branch is not False:
+            from elsabro.engine.delivery.planning import begin_from_commit
+
+            title = title_of(placement.title, inputs, source.name)
+            tree, position = await begin_from_commit(run, placement, title, tree)
+            branch = position.branch
+        plan = WorkspacePlan(mode, printable(str(checkout.path)), position, branch)
+        run.emit(RunCreated(source, inputs, tree, queue is not None, placement.title, plan))
+        if run.state.isolated:
+            run.journal.attach(lambda db: runs.set_isolated(db, run.id, queue))
+            self._give_workspace(run, local=queue is None)
+        else:
+            checkout.note_branch(run, position)
         self.live[run.id] = run
         await checkpoints.save(run, "INIT", tree=tree)
+        if branch is not None and await run.storage.in_thread(checkout.has_uncommitted_edits):
+            run.emit(Note("workspace.uncommitted", data={"base": position and position.head}))
         return run
+
+    def _give_workspace(self, run: LiveRun, *, local: bool) -> None:
+        """A run that is not `local` is the workers', or another checkout's."""
+        from elsabro.engine.delivery.lifecycle import Delivery
+        from elsabro.engine.workspaces.workspace import Workspace
+
+        run.folder = workspace = Workspace(run, self.checkout if local else None)
+        run.delivery = Delivery(workspace, local=local)
 
     async def claim(
         self, run_id: RunId, *, force: bool = False, first: Op[Any] | None = None
@@ -134,7 +170,10 @@ class Runtime:
             row, history, outcomes = taking.result()
             state = fold(run_id, history)
             run = LiveRun(self, state, self.settings_of(state.source), row.number, row.epoch + 1)
-            run.here, run.inherited = row.here, row.owner is not None
+            run.inherited, state.branch = row.owner is not None, row.branch
+            run.storage.track(run).unseen_writes = state.call_in_flight
+            if state.isolated or not row.here:
+                self._give_workspace(run, local=row.here)
             if run.inherited:
                 await self.processes.end_orphans(run_id)
         except BaseException:
@@ -147,7 +186,7 @@ class Runtime:
         # Only a remote run is ACTIVE while it waits for an owner.
         if state.status is RunStatus.ACTIVE and (run.inherited or not state.remote):
             last_seen = state.updated_at
-            run.emit(RunStopped(RunStatus.INTERRUPTED, reason="Its process died.", at=last_seen))
+            run.emit(RunStopped(RunStatus.INTERRUPTED, reason=DIED, at=last_seen))
         mail.deliver(run, outcomes)
         if row.cancel is not None:
             run.stop(RunStopped(RunStatus.CANCELLED, reason=row.cancel))

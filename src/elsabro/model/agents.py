@@ -49,6 +49,13 @@ class AgentSpec(Config, frozen=True, omit_defaults=True):
             return list(READING_TOOLS if reads else _WRITING_TOOLS)
         return [tool for tool in self.tools if not (reads and tool_name(tool) in EDITING_TOOLS)]
 
+    @property
+    def runs_commands(self) -> bool:
+        """True if it is a program that could write files, whatever its `access` says."""
+        if self.backend == "claude":
+            return any(tool_name(tool) not in _HARMLESS_TOOLS for tool in self.allowed_tools)
+        return self.backend not in ("model", "python")
+
     def held_to_reading(self) -> "AgentSpec":
         """This agent with `access: read`. A writer loses its commands too, since they can write.
 

@@ -130,17 +130,21 @@ class Restored(_View, frozen=True):
 
     checkpoint_id: CheckpointId | None
     session_id: RunId | None
-    """The run that it took back, which is now PAUSED. None if it left all runs alone."""
+    """The run that it took back. None if it left all runs alone."""
     undo_checkpoint_id: CheckpointId | None
     dry_run: bool
     files: FileDelta
     """From the present to the checkpoint: `removed` are the files that the restore deletes."""
+    checkout: FileDelta
+    """What changes in the checkout. For an isolated run, `files` are those of its workspace."""
+    kept: list[str]
+    """Files that were changed outside the run's steps, and keep those changes."""
     spared: list[LeftOut]
     not_undone: list[str]
     """Destructive steps since the checkpoint."""
     head_moved: HeadMove | None
     remote: bool
-    """The files are a remote run's own, and none of the workspace changes."""
+    """The files are those of a run on a cluster's workers."""
 
 
 class Forked(_View, frozen=True):

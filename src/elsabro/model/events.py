@@ -15,6 +15,7 @@ from elsabro.model.interrupts import Interrupt
 from elsabro.model.policies import Budget
 from elsabro.model.status import NodeStatus, RunStatus
 from elsabro.model.values import Json
+from elsabro.model.workspaces import Kept, WorkspacePlan
 
 
 class NodeOutline(Struct, frozen=True, omit_defaults=True):
@@ -67,6 +68,9 @@ class RunCreated(BaseEvent, tag="run.created"):
     inputs: dict[str, Any]
     tree: TreeId | None = None
     remote: bool = False
+    title: str | None = None
+    workspace: WorkspacePlan | None = None
+    """None in journals of store format 1, whose runs are in place unless they are remote."""
 
 
 class RunStarted(BaseEvent, tag="run.started"):
@@ -93,6 +97,8 @@ class RunRestored(BaseEvent, tag="run.restored"):
     to: int
     checkpoint: CheckpointId | None = None
     forget: list[str] = []
+    undo: bool = False
+    """True if this undoes a restore, so the run has its earlier status and open questions again."""
 
 
 class StepStarted(BaseEvent, tag="step.started"):
@@ -141,11 +147,17 @@ class VariablesSet(BaseEvent, tag="variables.set"):
 
 
 class FilesChanged(BaseEvent, tag="files.changed"):
-    """The tree that a writing step left in the workspace, or in the copy of branch `copy`."""
+    """The files of the run, or with `copy` those in the workspace of that parallel branch."""
 
     key: str
     tree: TreeId
     copy: str | None = None
+    outside: TreeId | None = None
+    """The tree before, if none of the run's steps made this change."""
+
+
+class WorkKept(BaseEvent, tag="work.kept"):
+    kept: Kept
 
 
 class AgentResolved(BaseEvent, tag="agent.resolved"):
@@ -188,6 +200,7 @@ Event = (
     | Closed
     | VariablesSet
     | FilesChanged
+    | WorkKept
     | AgentResolved
     | Spent
     | BudgetSet

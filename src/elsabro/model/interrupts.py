@@ -93,7 +93,9 @@ class Interrupt(Struct, kw_only=True, rename="camel"):
     degraded: list[str] = []
     """Nodes that a fallback finished before this was asked."""
     tree: TreeId | None = None
-    """The workspace when this was asked."""
+    """The files of the workspace when this was asked."""
+    workspace: str | None = None
+    """The key of that workspace, if it is a parallel branch's."""
     changed_files: list[str] = []
     """Files changed since then; filled in when one open question is looked at."""
 

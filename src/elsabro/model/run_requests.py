@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from elsabro.model.annotations import Text
+from elsabro.model.workspaces import Placement
 
 
 class _Request(Struct, frozen=True, kw_only=True, tag=True):
@@ -22,7 +23,7 @@ class Start(_Request, frozen=True, kw_only=True):
     texts: dict[str, str] = {}
     """Inputs that were typed, and so are converted to their declared types."""
     agent: str | None = None
-    remote: bool = False
+    placement: Placement = Placement()
 
     @property
     def all_inputs(self) -> dict[str, Any]:

@@ -14,6 +14,11 @@ from elsabro.model.policies import Budget
 from elsabro.model.status import NodeStatus, RunStatus, check_change
 from elsabro.model.time import moment
 from elsabro.model.values import Json
+from elsabro.model.workspaces import Kept, WorkspacePlan
+
+DIED = "Its process died."
+"""The reason of a stop that its owner had no chance to record."""
+_MAX_TITLE = 200
 
 
 class Step(Struct):
@@ -60,7 +65,12 @@ class RunState:
         self.idle = 0.0
         """Seconds that it has lain interrupted, failed or restored. A wait for a person is none."""
         self._idle_since: float | None = None
+        self.title = ""
         self.remote = False
+        self.workspace = WorkspacePlan()
+        self.branch: str | None = None
+        """The git branch of its result. `pull` can make one, so the table of runs has it."""
+        self.kept: list[Kept] = []
         self.status = RunStatus.INIT
         self.stop: e.RunStopped | None = None
         self.resumed_seq = self.restored_seq = self.retried_seq = 0
@@ -73,7 +83,7 @@ class RunState:
         self.agents: dict[str, AgentSpec] = {}
         self.first_tree: TreeId | None = None
         self.trees: dict[str | None, TreeId] = {}
-        """The latest tree of each isolated copy, and under None that of the workspace."""
+        """The latest tree of each parallel branch's workspace, and under None the run's own."""
         self.usage = Usage()
         self.budget: Budget | None = None
 
@@ -111,6 +121,10 @@ class RunState:
             case e.RunCreated():
                 self._adopt(event.source)
                 self.inputs, self.created_at, self.remote = event.inputs, event.at, event.remote
+                self.title = title_of(event.title, event.inputs, event.source.name)
+                self.workspace = event.workspace or WorkspacePlan(
+                    "isolated" if event.remote else "inPlace"
+                )
                 if event.tree:
                     self.first_tree = self.trees[None] = event.tree
             case e.RunStarted():
@@ -131,11 +145,13 @@ class RunState:
                     self.leave_steps(event.status)
                     self._idle_since = event.at
             case e.RunRestored():
-                self.status, self.stop = RunStatus.PAUSED, None
+                if not event.undo:
+                    self.status, self.stop = RunStatus.PAUSED, None
+                    answered = self.questions.items()
+                    self.questions = {k: q for k, q in answered if q.interrupt.response}
                 self.restored_seq = self.seq
                 self._idle_since = self._idle_since or self.updated_at
                 self._forget(event.forget)
-                self.questions = {k: q for k, q in self.questions.items() if q.interrupt.response}
             case e.Asked():
                 self.questions[event.key] = Asking(event.digest, event.interrupt)
             case e.Closed():
@@ -146,6 +162,8 @@ class RunState:
                 self.variables.update(event.values)
             case e.FilesChanged():
                 self.trees[event.copy] = event.tree
+            case e.WorkKept() if event.kept not in self.kept:
+                self.kept.append(event.kept)
             case e.AgentResolved():
                 self.agents[event.name] = event.spec
             case e.Memo():
@@ -182,6 +200,18 @@ class RunState:
             return not (self.stop and self.stop.retry)
         return self.status is RunStatus.COMPLETE
 
+    @property
+    def isolated(self) -> bool:
+        return self.workspace.mode == "isolated"
+
+    @property
+    def call_in_flight(self) -> bool:
+        """True if a call is under way, or was when the run's process died."""
+        unrecorded = self.status is RunStatus.ACTIVE or (self.stop and self.stop.reason == DIED)
+        return bool(unrecorded) and any(
+            step.digest and step.ended_at is None for step in self.steps.values()
+        )
+
     def open_questions(self) -> dict[str, Interrupt]:
         return {key: q.interrupt for key, q in self.questions.items() if q.closed_seq is None}
 
@@ -198,6 +228,12 @@ class RunState:
 
     def degraded(self) -> list[str]:
         return list(dict.fromkeys(s.node for s in self.steps.values() if s.fallback and s.node))
+
+
+def title_of(given: str | None, inputs: dict[str, Any], flow: str) -> str:
+    """The first line of `given`, or else of the first text input, or else the flow's name."""
+    texts = (text.strip() for text in (given, *inputs.values()) if isinstance(text, str))
+    return next(filter(None, texts), flow)[:_MAX_TITLE].splitlines()[0].rstrip()
 
 
 def lineage(key: str) -> Iterator[str]:
@@ -242,8 +278,9 @@ def fold(run_id: RunId, events: Sequence[e.Event]) -> RunState:
         state.seq = stretch.start
         for event in events[stretch.start : stretch.stop]:
             state.apply(event)
-    if len(stretches) > 1:  # money that was spent stays spent
+    if len(stretches) > 1:  # money that was spent stays spent, and what was kept stays kept
         state.usage = sum((x.usage for x in events if isinstance(x, e.Spent)), Usage())
         budgets = [x.budget for x in events if isinstance(x, e.BudgetSet)]
         state.budget = budgets[-1] if budgets else None
+        state.kept = [x.kept for x in events if isinstance(x, e.WorkKept)]
     return state

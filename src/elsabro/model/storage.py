@@ -41,9 +41,11 @@ class Checkpointing(Config, frozen=True):
 
 
 class WorkspaceSettings(Config, frozen=True):
+    mode: Literal["auto", "isolated", "inPlace"] = "auto"
     ignore: tuple[str, ...] = ("__pycache__/", ".DS_Store")
     max_file_bytes: Annotated[int, Meta(ge=0)] = 100 * 2**20
-    link: tuple[str, ...] = (".venv", "node_modules")
+    include: tuple[str, ...] = ("/.venv", "node_modules")
+    link: tuple[str, ...] = ()
     setup: str | list[str] | None = None
 
     def __post_init__(self) -> None:

@@ -14,6 +14,7 @@ from elsabro.model.state import RunState, Step, lineage
 from elsabro.model.status import NodeStatus, RunStatus
 from elsabro.model.time import moment
 from elsabro.model.values import Json, plain
+from elsabro.model.workspaces import ROOT_PATH, Kept, WorkspaceSummary
 
 
 class Node(Struct, frozen=True):
@@ -28,6 +29,7 @@ class Node(Struct, frozen=True):
 class RunSummary(Struct, kw_only=True, rename="camel"):
     id: RunId
     flow: str
+    title: str
     status: RunStatus
     outputs: Json
     error: ErrorInfo | None
@@ -39,6 +41,8 @@ class RunSummary(Struct, kw_only=True, rename="camel"):
     usage: Usage
     created_at: datetime
     updated_at: datetime
+    workspace: WorkspaceSummary
+    kept: list[Kept]
     remote: bool | UnsetType = UNSET
 
     @property
@@ -56,6 +60,7 @@ def _summary_fields(state: RunState) -> dict[str, Any]:
     return {
         "id": state.id,
         "flow": state.source.name,
+        "title": state.title,
         "status": state.status,
         "outputs": stop and stop.output,
         "error": stop and stop.error,
@@ -65,8 +70,16 @@ def _summary_fields(state: RunState) -> dict[str, Any]:
         "usage": state.usage,
         "created_at": moment(state.created_at),
         "updated_at": moment(state.updated_at),
+        "workspace": _workspace_of(state),
+        "kept": state.kept,
         "remote": state.remote or UNSET,
     }
+
+
+def _workspace_of(state: RunState) -> WorkspaceSummary:
+    plan = state.workspace
+    path = state.memos.get(ROOT_PATH) if state.isolated else plan.checkout
+    return WorkspaceSummary(plan.mode, path, plan.git.head if plan.git else None, state.branch)
 
 
 def summarize(state: RunState) -> RunSummary:

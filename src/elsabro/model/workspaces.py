@@ -4,7 +4,39 @@ from typing import Literal
 
 from msgspec import Struct
 
+from elsabro.model.errors import BadInput
 from elsabro.model.ids import TreeId
+
+Mode = Literal["isolated", "inPlace"]
+
+ROOT = "@workspace"
+"""The key of a run's own workspace. That of a parallel branch has a key in the branch."""
+ROOT_PATH = f"{ROOT}/path"
+"""The memo that says where a run's own workspace is, while it is on the disk."""
+
+
+class Placement(Struct, frozen=True, kw_only=True):
+    """What a caller asks about where a run works and where its work goes."""
+
+    mode: Mode | None = None
+    """None leaves it to `workspace.mode`."""
+    branch: str | bool = False
+    """The git branch that is to hold the result. True takes a name from the title."""
+    base: str | None = None
+    """The commit that the branch begins from; by default HEAD."""
+    title: str | None = None
+    remote: bool = False
+
+    def __post_init__(self) -> None:
+        if self.mode not in (None, "isolated", "inPlace"):
+            message = f"`mode` is {self.mode!r}."
+            raise BadInput("INVALID_ARGUMENT", message, "Give 'isolated' or 'inPlace'.")
+        if self.base is not None and self.branch is False:
+            message = "--base says where a branch begins, and no branch was asked for."
+            raise BadInput("INVALID_ARGUMENT", message, "Add --branch.")
+        if self.mode == "inPlace" and (self.branch is not False or self.remote):
+            message = "A run with --branch or --remote cannot work in place."
+            raise BadInput("INVALID_ARGUMENT", message, "Leave out --in-place.")
 
 
 class GitPosition(Struct, frozen=True, omit_defaults=True):
@@ -31,6 +63,37 @@ class GitWork(Struct, frozen=True, omit_defaults=True):
     """Where the repository stood before any step."""
     nested: "dict[str, GitWork]" = {}
     """The work in submodules and nested repositories at any depth, by their path in the project."""
+
+
+class WorkspacePlan(Struct, frozen=True, omit_defaults=True):
+    """Where a run works and where its work goes, as decided when it was created."""
+
+    mode: Mode = "inPlace"
+    checkout: str | None = None
+    git: GitPosition | None = None
+    """What its workspace had checked out at the start. None outside git."""
+    branch: str | None = None
+    """The name for the git branch of its result, if it is not to be merged into the checkout."""
+
+
+class WorkspaceSummary(Struct, frozen=True):
+    mode: Mode
+    path: str | None
+    """The folder in which it works, for as long as it can go on."""
+    base: str | None
+    """The commit that it began from."""
+    branch: str | None
+    """The git branch that holds its result."""
+
+
+class Kept(Struct, frozen=True, omit_defaults=True):
+    """Work that is no part of a run's result, and was saved when its workspace was removed."""
+
+    folder: str | None = None
+    files: list[str] = []
+    """Paths in `folder`: ignored files, and those that no checkpoint can hold."""
+    refs: list[str] = []
+    """Refs in the user's repository, for commits, side branches and stashes."""
 
 
 class FileChange(Struct, frozen=True, omit_defaults=True, rename="camel"):

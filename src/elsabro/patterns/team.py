@@ -13,13 +13,14 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from elsabro.contracts.aggregate import Policy
-from elsabro.engine import checkpoints, commands, gates, isolation
+from elsabro.engine import checkpoints, commands, gates
 from elsabro.engine.calls import Call, agent_action, agent_spec
 from elsabro.engine.groups import Group, run_group
 from elsabro.engine.guarded import run_guarded
 from elsabro.engine.limits import within
 from elsabro.engine.scope import current
 from elsabro.engine.steps import Container, note_once
+from elsabro.engine.workspaces.branches import run_branch
 from elsabro.model.annotations import revive, schema_of
 from elsabro.model.errors import BadInput, ElsabroError, StoreError
 from elsabro.model.values import Json
@@ -103,7 +104,7 @@ class Team:
 
         def around(attempt: Callable[[], Awaitable[Report]]) -> Awaitable[Report]:
             work = partial(insist, attempt)
-            return isolation.run_branch("copy", work) if apart else work()
+            return run_branch("copy", work) if apart else work()
 
         return (await self._turn(call, Report, around)).result
 

@@ -13,6 +13,7 @@ from elsabro.store.lookup import find_id
 
 SOLE_COPIES = ("ROLLBACK", "UNMERGED")
 """Checkpoints that hold work found nowhere else."""
+_OUTSIDE_EDITS = "OUTSIDE_EDITS"
 
 
 class Label(Struct, frozen=True, omit_defaults=True):
@@ -32,6 +33,12 @@ class Label(Struct, frozen=True, omit_defaults=True):
     """The commit that git had checked out."""
     document: str | None = None
     """All that there is of an imported checkpoint, whose `run` is not a run of this store."""
+    own_changes: bool = False
+    """True if restoring it takes back the run's changes alone, and not the whole checkout."""
+    outside_edits: bool = False
+    """True if it is the first to hold edits that no step made. It then lasts as long as its run."""
+    delivered: TreeId | None = None
+    """For the checkpoint that undoes a restore: the files of the run that the checkout had."""
 
     @property
     def own_run(self) -> RunId | None:
@@ -40,7 +47,9 @@ class Label(Struct, frozen=True, omit_defaults=True):
     @property
     def reason(self) -> str:
         """Its event, as retention sees it: an import was asked for, whatever it was at first."""
-        return "MANUAL" if self.document else self.event
+        if self.document:
+            return "MANUAL"
+        return _OUTSIDE_EDITS if self.outside_edits else self.event
 
 
 class Stored(Struct, frozen=True):
@@ -144,7 +153,7 @@ def surplus(db: Sql, run: RunId | None, most: int, oldest: float) -> list[Checkp
     own = "run = ?" if run else "run IS NULL"
     query = f"SELECT id, name, event, created, question FROM checkpoints WHERE {own}"
     rows = db.rows(f"{query} ORDER BY number DESC", *filter(None, [run]))
-    automatic = [row for row in rows if row[1] is None and row[2] != "MANUAL"]
+    automatic = [row for row in rows if row[1] is None and row[2] not in ("MANUAL", _OUTSIDE_EDITS)]
     counted = [row for row in automatic if row[2] not in SOLE_COPIES]
     # The first is what undoes the whole run, so it is the last to go.
     counted[1:] = sorted(counted[1:], key=lambda row: row[2] != "INIT")

@@ -42,12 +42,15 @@ def _stored(rows: list[Row]) -> list[Stored]:
         raise damaged(f"a question cannot be read ({error})") from error
 
 
+def _due(interrupt: Interrupt) -> float:
+    return interrupt.expires_at.timestamp() if interrupt.expires_at else _NEVER
+
+
 def insert(db: Sql, key: str, interrupt: Interrupt) -> None:
-    due = interrupt.expires_at.timestamp() if interrupt.expires_at else _NEVER
     db.rows(
         "INSERT INTO interrupts VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
         *(interrupt.id, interrupt.run_id, key, interrupt.type),
-        *(interrupt.created_at.timestamp(), due, encode(interrupt)),
+        *(interrupt.created_at.timestamp(), _due(interrupt), encode(interrupt)),
     )
 
 
@@ -65,6 +68,11 @@ def close(db: Sql, outcome: Closed, secrets: bytes | None = None) -> None:
         "UPDATE interrupts SET outcome = ?, secrets = ?, due = 0 WHERE id = ?",
         *(encode(outcome), secrets, outcome.id),
     )
+
+
+def reopen(db: Sql, interrupt: Interrupt) -> None:
+    update = "UPDATE interrupts SET outcome = NULL, secrets = NULL, due = ? WHERE id = ?"
+    db.rows(update, _due(interrupt), interrupt.id)
 
 
 def too_late(interrupt: Interrupt) -> Conflict:

@@ -11,6 +11,8 @@ from elsabro.store.database import NO_LIMIT, Row, Sql
 from elsabro.store.lookup import find_id
 
 _UNDER_WAY = (RunStatus.ACTIVE, RunStatus.INTERRUPTED)
+_COLUMNS = """number, id, flow, status, updated, seq, epoch, owner, cancel, summary, queue, place,
+    isolated, branch, checked_out"""
 
 
 class RunRow(Struct, frozen=True):
@@ -32,10 +34,15 @@ class RunRow(Struct, frozen=True):
     """It was started from this workspace."""
     held: bool
     """Its owner is alive."""
+    isolated: bool
+    branch: str | None
+    """The git branch that holds its result."""
+    checked_out: str | None
+    """For a run in place: the branch that its steps left checked out, or "" for a detached HEAD."""
 
     @property
     def here(self) -> bool:
-        """Its files are this workspace's."""
+        """It is for this checkout to carry on, and not for another or for the workers."""
         return self.mine and self.queue is None
 
     @property
@@ -55,17 +62,18 @@ class RunRow(Struct, frozen=True):
 
 
 def _select(db: Sql, clause: str, *parameters: object) -> list[RunRow]:
-    columns = "number, id, flow, status, updated, seq, epoch, owner, cancel, summary, queue, place"
-    rows = db.rows(f"SELECT {columns} FROM runs {clause}", *parameters)
+    rows = db.rows(f"SELECT {_COLUMNS} FROM runs {clause}", *parameters)
     alive = set(filter(db.alive, {row[7] for row in rows} - {None}))
     return [_run_row(row, db.place, alive) for row in rows]
 
 
 def _run_row(row: Row, own_place: str, alive: set[int]) -> RunRow:
-    number, id, flow, stored, updated, seq, epoch, owner, cancel, summary, queue, place = row
+    number, id, flow, stored, updated, seq, epoch, owner, cancel, summary, queue, place = row[:12]
+    isolated, branch, checked_out = row[12:]
     status, mine, held = RunStatus(stored), place == own_place, owner in alive
     return RunRow(
-        number, id, flow, status, updated, seq, epoch, owner, cancel, summary, queue, mine, held
+        *(number, id, flow, status, updated, seq, epoch, owner, cancel, summary, queue),
+        *(mine, held, bool(isolated), branch, checked_out),
     )
 
 
@@ -88,12 +96,21 @@ def newest(
     return _select(db, f"{where} ORDER BY number DESC LIMIT ? OFFSET ?", *map(str, statuses), *page)
 
 
-def latest_own(db: Sql, statuses: Collection[RunStatus], *, here: bool = False) -> RunId | None:
-    """Of those that this workspace started. `here` leaves out the remote ones."""
+def latest_own(
+    db: Sql,
+    statuses: Collection[RunStatus],
+) -> RunId | None:
+    """The newest of the runs that were started from this checkout."""
     query = f"""SELECT id FROM runs WHERE place = ? AND status IN ({", ".join("?" * len(statuses))})
-        {"AND queue IS NULL" * here} ORDER BY number DESC LIMIT 1"""
+        ORDER BY number DESC LIMIT 1"""
     rows = db.rows(query, db.place, *map(str, statuses))
     return RunId(rows[0][0]) if rows else None
+
+
+def statuses(db: Sql, ids: Collection[RunId]) -> dict[RunId, RunStatus]:
+    """Of those runs that exist."""
+    query = "SELECT id, status FROM runs WHERE id = ?"
+    return {id: RunStatus(status) for run in ids for id, status in db.rows(query, run)}
 
 
 def under_way(db: Sql, queue: str) -> set[RunId]:
@@ -114,16 +131,6 @@ def owned(db: Sql) -> list[RunRow]:
     return _select(db, "WHERE owner IS NOT NULL")
 
 
-def at_work_since(db: Sql, time: float) -> set[RunId]:
-    """The runs that may have written to this workspace since then."""
-    rows = _select(db, "WHERE updated > ? OR owner IS NOT NULL", time)
-    return {
-        row.id
-        for row in rows
-        if row.here and (row.updated > time or (row.held and row.status is not RunStatus.PAUSED))
-    }
-
-
 def any_idle_since(db: Sql, time: float) -> bool:
     """Whether any run that is not paused was last changed before then."""
     query = "SELECT 1 FROM runs WHERE updated < ? AND status <> 'PAUSED' LIMIT 1"
@@ -134,7 +141,8 @@ def insert(db: Sql, run_id: RunId, flow: str, owner: int, now: float) -> int:
     """Returns the run's number. Its epoch is 1."""
     number: int = db.rows("SELECT coalesce(max(number), 0) + 1 FROM runs")[0][0]
     db.rows(
-        "INSERT INTO runs VALUES (?, ?, ?, 'INIT', ?, 0, 1, ?, NULL, NULL, ?, NULL)",
+        "INSERT INTO runs (number, id, flow, status, updated, seq, epoch, owner, place)"
+        " VALUES (?, ?, ?, 'INIT', ?, 0, 1, ?, ?)",
         *(number, run_id, flow, now, owner, db.place),
     )
     return number
@@ -197,8 +205,16 @@ def release(
     )
 
 
-def set_queue(db: Sql, run_id: RunId, queue: str) -> None:
-    db.rows("UPDATE runs SET queue = ? WHERE id = ?", queue, run_id)
+def set_isolated(db: Sql, run_id: RunId, queue: str | None) -> None:
+    db.rows("UPDATE runs SET isolated = 1, queue = ? WHERE id = ?", queue, run_id)
+
+
+def set_branch(db: Sql, run_id: RunId, branch: str) -> None:
+    db.rows("UPDATE runs SET branch = ? WHERE id = ?", branch, run_id)
+
+
+def set_checked_out(db: Sql, run_id: RunId, branch: str) -> None:
+    db.rows("UPDATE runs SET checked_out = ? WHERE id = ?", branch, run_id)
 
 
 def set_cancel(db: Sql, run_id: RunId, reason: str | None) -> None:

@@ -77,4 +77,14 @@ MIGRATIONS: Migrations = [
         )""",
         "CREATE INDEX interrupts_with_secrets ON interrupts (id) WHERE secrets IS NOT NULL",
     ],
+    [
+        "ALTER TABLE runs ADD COLUMN isolated INTEGER NOT NULL DEFAULT 0",
+        # The git branch that holds the run's result.
+        "ALTER TABLE runs ADD COLUMN branch TEXT",
+        # For a run in place: the branch that its steps left checked out, or '' if HEAD was detached.
+        "ALTER TABLE runs ADD COLUMN checked_out TEXT",
+        # Summaries have gained fields. A run without one is summarized from its journal.
+        "UPDATE runs SET summary = NULL",
+        "UPDATE runs SET isolated = 1 WHERE queue IS NOT NULL",
+    ],
 ]

@@ -4,6 +4,8 @@ import builtins
 import os
 from collections.abc import Callable, Sequence
 
+from msgspec import structs
+
 from elsabro.api.checkpoints.points import Point, point_at, present, summary_of
 from elsabro.engine.checkpoints import retention
 from elsabro.engine.checkpoints.labels import check_name, standalone
@@ -43,17 +45,21 @@ class Checkpoints:
         self._storage.on_progress = callback
 
     async def save(self, name: str | None = None, *, run: str | None = None) -> CheckpointDocument:
-        """Save the files, and the state of `run` or else of the newest unfinished run, if any."""
+        """Save the files and the state of `run`.
+
+        Without `run` it saves the checkout, and the newest unfinished run if that works in it.
+        """
         check_name(name)
         runtime = self._runtime
         if run is None:
-            run_id = self._read(lambda db: runs.latest_own(db, UNFINISHED, here=True))
+            run_id = self._read(_newest_in_place)
         else:
             run_id = self._read(lambda db: runs.find(db, run))
         with self._storage.in_use():
-            await runtime.folder.settle()
+            await runtime.checkout.recover()
             now = await present(runtime, run_id)
             label = standalone(runtime, "MANUAL", now.label.tree, now.state, name)
+            label = structs.replace(label, own_changes=run is not None)
             await runtime.store.write(lambda db: checkpoints.insert(db, label))
         return await self.show(label.id)
 
@@ -109,13 +115,27 @@ class Checkpoints:
         return first, point_at(self._runtime, b)
 
     async def restore(
-        self, id: str, *, dry_run: bool = False, files_only: bool = False, state_only: bool = False
+        self,
+        id: str,
+        *,
+        dry_run: bool = False,
+        files_only: bool = False,
+        state_only: bool = False,
+        everything: bool = False,
     ) -> Restored:
-        """Put the files, and the run, back. The present is first kept in a checkpoint."""
+        """Put the files, and the run, back. The present is first kept in a checkpoint.
+
+        A run's checkpoint takes back that run's changes alone, unless `everything` is set.
+        """
         from elsabro.api.checkpoints.restoring import restore
 
         return await restore(
-            self._runtime, id, dry_run=dry_run, files=not state_only, state=not files_only
+            self._runtime,
+            id,
+            dry_run=dry_run,
+            files=not state_only,
+            state=not files_only,
+            everything=everything,
         )
 
     async def rewind(self, run_id: RunId, node: str) -> Restored:
@@ -160,7 +180,7 @@ class Checkpoints:
         settings, now = runtime.settings.checkpointing, runtime.clock.now()
         labels, ended = await runtime.store.write(lambda db: retention.prune(db, settings, now))
         runtime.store.database.reclaim()
-        await self._storage.drop_copies(ended)
+        await self._storage.drop_workspaces(ended, idle_seconds=0)
         return Pruned(labels, ended, await self._storage.sweep())
 
     async def verify(self, *, repair: bool = False) -> Verification:
@@ -170,15 +190,22 @@ class Checkpoints:
 
         runtime = self._runtime
         if repair:
-            await runtime.folder.scan(runtime.settings, rewrite=True)
+            await runtime.checkout.scan(runtime.settings, rewrite=True)
         return await self._storage.in_thread(verify, runtime.store, self._storage.trees)
 
 
-async def changed_since(runtime: Runtime, run_id: RunId, tree: TreeId) -> list[str]:
-    """Paths of the workspace that differ from `tree`."""
+def _newest_in_place(db: Sql) -> RunId | None:
+    newest = runs.latest_own(db, UNFINISHED)
+    return newest if newest and not runs.get(db, newest).isolated else None
+
+
+async def changed_since(
+    runtime: Runtime, run_id: RunId, tree: TreeId, workspace: str | None
+) -> list[str]:
+    """Paths of the run's files, or of those in a branch's `workspace`, that differ from `tree`."""
     storage = runtime.part(Storage)
     with storage.in_use():
-        now = (await present(runtime, run_id)).label.tree
+        now = (await present(runtime, run_id, workspace)).label.tree
         return await storage.in_thread(storage.trees.changed_files, tree, now)
 
 
@@ -188,6 +215,6 @@ async def recover(runtime: Runtime) -> None:
     If that fails, commands that make room must still work. Those that need the files try again.
     """
     try:
-        await runtime.folder.settle()
+        await runtime.checkout.recover()
     except StoreError as error:
         log.warning("A restore or a merge is unfinished. %s", error)

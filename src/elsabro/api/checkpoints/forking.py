@@ -17,12 +17,13 @@ from elsabro.model.events import Asked, Event, FilesChanged, Note, RunRestored
 from elsabro.model.ids import RunId, TreeId, new_id
 from elsabro.model.state import RunState
 from elsabro.model.status import RunStatus
+from elsabro.model.workspaces import WorkspacePlan
 from elsabro.store import blobs, checkpoints, events, location, open_store, runs
 from elsabro.store.checkpoints import Label
 from elsabro.store.database import Sql
 from elsabro.store.folder import IN_CHECKOUT
-from elsabro.workspace.copies import remove_tree
 from elsabro.workspace.objects import Objects
+from elsabro.workspace.sites import remove_tree
 from elsabro.workspace.write import write_tree
 
 _DRAFT = ".elsabro-unfinished-fork"
@@ -30,7 +31,7 @@ _DRAFT = ".elsabro-unfinished-fork"
 
 
 async def fork(runtime: Runtime, point: Point, into: str | os.PathLike[str] | None) -> Forked:
-    storage, root, now = runtime.folder.storage, runtime.root, round(runtime.clock.now(), 3)
+    storage, root, now = runtime.checkout.storage, runtime.root, round(runtime.clock.now(), 3)
     run_id = RunId(new_id("run")) if point.state else None
     label = Label(new_checkpoint_id(), "INIT", now, RunStatus.PAUSED, point.files(), run_id)
     beside = root.with_name(f"{root.name}-fork-{label.id[4:10]}")
@@ -49,7 +50,7 @@ async def fork(runtime: Runtime, point: Point, into: str | os.PathLike[str] | No
 
 
 async def _fill_store(runtime: Runtime, point: Point, label: Label, draft: Path) -> None:
-    state, storage = point.state, runtime.folder.storage
+    state, storage = point.state, runtime.checkout.storage
     kept = {point.files()} | (
         runtime.store.read(lambda db: checkpoints.pins(db, state.id)) if state else set()
     )
@@ -69,7 +70,7 @@ async def _fill_store(runtime: Runtime, point: Point, label: Label, draft: Path)
         compress = settings.checkpointing.storage.compression
         await storage.to_the_end(storage.trees.copy_to, objects, kept, compress)
         if state and label.run:
-            journal = _journal(runtime, point, state, label.run, label.created)
+            journal = _journal(runtime, point, state, label.run, label.created, draft.parent)
             label = structs.replace(label, seq=len(journal), phase=point.label.phase)
             await store.write(lambda db: _insert_run(db, label, state.source.name, journal, kept))
         else:
@@ -102,9 +103,12 @@ def _check_empty(folder: Path) -> None:
 
 
 def _journal(
-    runtime: Runtime, point: Point, state: RunState, run_id: RunId, now: float
+    runtime: Runtime, point: Point, state: RunState, run_id: RunId, now: float, folder: Path
 ) -> list[Event]:
-    """The parent's events up to the checkpoint, ended as a restore to it would end them."""
+    """The parent's events up to the checkpoint, ended as a restore to it would end them.
+
+    The fork's run works in place, since the fork's own files are the checkpoint's.
+    """
     forget = timeline.to_forget(state, history_of(runtime, state.id)[state.seq :])
     created, *rest = point.history
     own = [
@@ -115,7 +119,7 @@ def _journal(
     ]
     origin = {"sessionId": state.id, "checkpointId": point.label.id}
     return [
-        structs.replace(created, remote=False),
+        structs.replace(created, remote=False, workspace=WorkspacePlan(checkout=str(folder))),
         *own,
         RunRestored(state.seq, point.label.id, forget, at=now),
         FilesChanged("", point.files(), at=now),

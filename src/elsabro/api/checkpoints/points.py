@@ -14,6 +14,7 @@ from elsabro.model.settings import Settings
 from elsabro.model.state import RunState, fold, lineage
 from elsabro.model.status import RunStatus
 from elsabro.model.time import moment
+from elsabro.model.workspaces import ROOT
 from elsabro.store import checkpoints, events, runs
 from elsabro.store.checkpoints import Label, Stored
 from elsabro.store.database import Sql, damaged
@@ -83,8 +84,11 @@ def settings_for(runtime: Runtime, state: RunState | None) -> Settings:
     return structs.replace(settings, workspace=structs.replace(settings.workspace, ignore=ignore))
 
 
-async def present(runtime: Runtime, run_id: RunId | None) -> Point:
-    """The state is read first, so the files hold the work of every step that it calls done."""
+async def present(runtime: Runtime, run_id: RunId | None, workspace: str | None = None) -> Point:
+    """The checkout, a run, or the `workspace` of one of its parallel branches, as it is now.
+
+    The state is read first, so the files hold the work of every step that it calls done.
+    """
     history, state = [], None
     if run_id:
         if (own := runtime.live.get(run_id)) and not own.stopping:
@@ -94,10 +98,13 @@ async def present(runtime: Runtime, run_id: RunId | None) -> Point:
         row = runtime.store.read(lambda db: runs.get(db, run_id))
         if not row.live:
             _note_death(state)
-    if state and not row.here:
-        tree = state.trees.get(None)
+    settings = settings_for(runtime, state)
+    if state and (workspace or state.isolated or not row.here):
+        from elsabro.engine.workspaces.stored import StoredWorkspace
+
+        tree, _ = await StoredWorkspace(runtime, state, workspace or ROOT).look(settings)
     else:
-        tree = (await runtime.folder.scan(settings_for(runtime, state))).tree
+        tree = (await runtime.checkout.scan(settings, state.first_tree if state else None)).tree
     label = standalone(runtime, "MANUAL", tree, state)
     return Point(Stored(0, label, "", None), history, state)
 

@@ -1,24 +1,29 @@
 """Going back: `checkpoint restore` and `resume --from`.
 
 One transaction holds the ROLLBACK checkpoint of the present, the run's return to the earlier
-state, and the move of the files. So a crash leaves either nothing, or a move that is finished by
-whoever opens the project next.
+state, and the move of the checkout's files. So a crash leaves either nothing, or a move that is
+finished by whoever opens the project next. A workspace follows its journal whenever it is entered.
 """
 
-import math
 import os
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec import structs
 
 from elsabro import config
-from elsabro.api.checkpoints import timeline
+from elsabro.api.checkpoints import files, timeline
+from elsabro.api.checkpoints.files import FileRestore, Target, refuse_if_busy
 from elsabro.api.checkpoints.points import history_of, point_at, settings_for
 from elsabro.engine import mail
 from elsabro.engine.checkpoints.labels import standalone
-from elsabro.engine.run import LiveRun
+from elsabro.engine.delivery.to_checkout import set_delivered
+from elsabro.engine.run import LiveRun, log
 from elsabro.engine.runtime import Runtime
+from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.checkpoints import HeadMove, LeftOut, Restored
-from elsabro.model.errors import BadInput, Conflict
+from elsabro.model.errors import BadInput, Conflict, ElsabroError, StoreError
 from elsabro.model.events import (
     Event,
     FilesChanged,
@@ -28,59 +33,43 @@ from elsabro.model.events import (
     RunStopped,
     Source,
 )
-from elsabro.model.ids import CheckpointId, RunId, TreeId
+from elsabro.model.ids import CheckpointId, RunId
 from elsabro.model.state import RunState, fold
 from elsabro.model.status import RunStatus
-from elsabro.store import checkpoints, runs
+from elsabro.model.workspaces import ROOT
+from elsabro.store import checkpoints, interrupts, runs
 from elsabro.store.checkpoints import Label, Move, Stored
 from elsabro.store.database import Sql
-from elsabro.workspace.plan import Plan, plan
 from elsabro.workspace.trees import file_delta, shown
 
 
 @dataclass(frozen=True, slots=True)
-class _Target:
-    tree: TreeId | None
-    """None leaves the files alone."""
+class _Request:
+    files: Target
     then: RunState | None
-    at: float
     state: bool = True
-    """Whether the run goes back."""
+    """True if the run's state goes back."""
     stored: Stored | None = None
     source: Source | None = None
     """A later edition of the flow, which the run is to keep."""
-    untouched: list[bytes] = field(default_factory=list)
-
-    @property
-    def remote(self) -> bool:
-        """Then its files go back in the journal alone, from which a worker builds them."""
-        return bool(self.then and self.then.remote)
-
-    @property
-    def moves_files(self) -> bool:
-        return self.tree is not None and not self.remote
 
 
 async def restore(
-    runtime: Runtime, given: str, *, dry_run: bool, files: bool, state: bool
+    runtime: Runtime, given: str, *, dry_run: bool, files: bool, state: bool, everything: bool
 ) -> Restored:
-    if not (files or state):
-        hint = "Give one of them, or neither."
-        raise BadInput("INVALID_ARGUMENT", "Files only and state only exclude each other.", hint)
+    if not (files or state) or (everything and not files):
+        message = "--state-only excludes --files-only and --everything."
+        raise BadInput("INVALID_ARGUMENT", message, "Give one of them, or none.")
     point = point_at(runtime, given)
     tree, label = point.files(), point.label
     if not (files or point.state):
         message = f"{label.id} holds files alone, and no run's state."
         raise BadInput("INVALID_ARGUMENT", message, "Restore it without `--state-only`.")
-    if point.state is None:
-        if not runtime.store.read(lambda db: checkpoints.made_here(db, label.id)):
-            raise runs.elsewhere(label.id)
-    elif point.state.remote and not (files and state):
-        message = f"{label.id} is of a remote run, whose state and files go back together."
-        hint = "Restore both, or get its files with `elsabro checkpoint fork`."
-        raise BadInput("INVALID_ARGUMENT", message, hint)
-    target = _Target(tree if files else None, point.state, label.created, state, point.stored)
-    return await _go_back(runtime, target, dry_run=dry_run)
+    if not (point.state or runtime.store.read(lambda db: checkpoints.made_here(db, label.id))):
+        raise runs.elsewhere(label.id)
+    own_changes = label.own_changes and not everything
+    target = Target(tree if files else None, label.created, own_changes, label.delivered)
+    return await _go_back(runtime, _Request(target, point.state, state, point.stored), dry_run)
 
 
 async def rewind(runtime: Runtime, run_id: RunId, node: str) -> Restored:
@@ -89,14 +78,10 @@ async def rewind(runtime: Runtime, run_id: RunId, node: str) -> Restored:
     now = fold(run_id, history)
     step = timeline.latest_visit(now, node)
     then = fold(run_id, history[: step.seq - 1])
-    target = _Target(
-        timeline.tree_before(step, then, history),
-        then,
-        history[step.seq - 1].at,
-        source=now.source if now.source != then.source else None,
-        untouched=[] if now.remote else _files_of(now.source, runtime),
-    )
-    return await _go_back(runtime, target, dry_run=False)
+    tree, at = timeline.tree_before(step, then, history), history[step.seq - 1].at
+    target = Target(tree, at, own_changes=True, untouched=_files_of(now.source, runtime))
+    source = now.source if now.source != then.source else None
+    return await _go_back(runtime, _Request(target, then, source=source), dry_run=False)
 
 
 def _files_of(source: Source, runtime: Runtime) -> list[bytes]:
@@ -105,111 +90,143 @@ def _files_of(source: Source, runtime: Runtime) -> list[bytes]:
     return [os.fsencode(os.path.relpath(runtime.root / path, runtime.root)) for path in paths]
 
 
-async def _go_back(runtime: Runtime, target: _Target, *, dry_run: bool) -> Restored:
-    if then := target.then:
+async def _go_back(runtime: Runtime, request: _Request, dry_run: bool) -> Restored:
+    if then := request.then:
         runtime.store.read(lambda db: runs.check_reachable(db, then.id))
     async with AsyncExitStack() as held:
-        held.enter_context(runtime.folder.storage.in_use())
+        held.enter_context(runtime.checkout.storage.in_use())
         run = None
         if not dry_run:
-            await held.enter_async_context(runtime.folder.moving())
-            if target.moves_files:
+            await held.enter_async_context(runtime.checkout.changing())
+            if request.files.tree and not (then and then.isolated):
                 refuse_if_busy(runtime)
-            if target.then and target.state:
-                run = await held.enter_async_context(runtime.claimed(target.then.id))
+            if then:
+                # Files in the checkout can be put back under a process that waits with its run.
+                optional = not (request.state or then.isolated)
+                with suppress(*[Conflict] * optional):
+                    run = await held.enter_async_context(runtime.claimed(then.id))
+            if run and run.state.isolated:
+                await run.folder.record(run, "", full=True)
+            if run:
                 await run.journal.commit()
-        return await _Restore(runtime, target, run).carry_out(dry_run)
-
-
-def refuse_if_busy(runtime: Runtime, own: LiveRun | None = None) -> None:
-    for row in runtime.store.read(runs.owned):
-        at_work = row.here and row.live and row.status is not RunStatus.PAUSED
-        if at_work and not (own and own.id == row.id):
-            raise Conflict(
-                "WORKSPACE_BUSY",
-                f"{row.id} is at work in this workspace, so its files cannot be changed.",
-                f"Wait for it, or end it with `elsabro cancel {row.id}`.",
-            )
+        return await _Restore(runtime, request, run).carry_out(dry_run)
 
 
 class _Restore:
-    def __init__(self, runtime: Runtime, target: _Target, run: LiveRun | None) -> None:
-        self._runtime = runtime
-        self._target = target
-        self._run = run
-        self._storage = runtime.folder.storage
-        self._label = target.stored.label if target.stored else None
-        self._history: list[Event] = history_of(runtime, target.then.id) if target.then else []
-        self._later = self._history[target.then.seq :] if target.then else []
-        self._now = fold(target.then.id, self._history) if target.then else None
+    def __init__(self, runtime: Runtime, request: _Request, run: LiveRun | None) -> None:
+        self._runtime, self._request, self._run = runtime, request, run
+        self._label = request.stored.label if request.stored else None
+        then = request.then
+        self._history: list[Event] = history_of(runtime, then.id) if then else []
+        self._later = self._history[then.seq :] if then else []
+        self._now = fold(then.id, self._history) if then else None
+        self._settings = settings_for(runtime, self._now)
 
     async def carry_out(self, dry_run: bool) -> Restored:
-        runtime, target, folder = self._runtime, self._target, self._runtime.folder
-        settings = settings_for(runtime, self._now)
-        if self._now and target.remote:
-            present, ignored = self._now.trees[None], []
+        runtime, request, run, now = self._runtime, self._request, self._run, self._now
+        arguments = (runtime, self._settings, request.files)
+        if now and request.then and now.isolated:
+            planned = await files.in_workspace(*arguments, now, request.then)
         else:
-            scan = await folder.scan(settings)
-            present, ignored = scan.tree, [*scan.ignored]
-        planned = await self._storage.in_thread(self._plan, present)
+            planned = await files.in_checkout(*arguments, now, self._later)
         if dry_run:
             return self._report(planned, {}, None)
-        await folder.secure(settings, planned.changes)
-        if target.moves_files:
-            refuse_if_busy(runtime, self._run)
-        undo = standalone(runtime, "ROLLBACK", present, self._now if self._run else None)
-        unseen = [*ignored, *(p for p, _ in self._storage.trees.snapshot(present).excluded)]
-
-        def record(db: Sql) -> None:
-            checkpoints.insert(db, undo)
-            if target.tree and target.moves_files:
-                # What this restore itself puts there, its undo must be free to take away.
-                made = [os.fsencode(c.path) for c in planned.changes if c.before is None]
-                checkpoints.unspare(db, made)
-                checkpoints.spare(db, unseen + planned.newly_spared, target.tree, undo.created)
-            if self._run and target.then:
-                self._mark_left_behind(db, target.then, undo.created)
-
-        left_out = [os.fsencode(change.path) for change, _ in planned.spared]
-        if self._run:
-            self._take_run_back(self._run, undo)
+        if planned.move:
+            await runtime.checkout.secure(self._settings, planned.in_checkout.changes)
+            refuse_if_busy(runtime, run.id if run else None)
+        undo = self._undo_label(planned)
+        if run:
+            self._take_run_back(run, planned, undo)
         try:
-            move = Move(present, present if target.remote else target.tree or present, left_out)
-            left = await folder.move(move, self._run, record)
+            move = planned.move or Move(planned.present, planned.present, [])
+            left = await runtime.checkout.move(move, run, partial(self._record, planned, undo))
         finally:
-            if self._run and self._run.journal.failure is None:
-                await self._run.journal.commit()
-                refolded = fold(self._run.id, history_of(runtime, self._run.id))
-                vars(self._run.state).update(vars(refolded))
+            if run and run.journal.failure is None:
+                await run.journal.commit()
+                refolded = fold(run.id, history_of(runtime, run.id))
+                vars(run.state).update(vars(refolded), branch=run.state.branch)
+        if run:
+            await self._bring_files_in_line(run)
         return self._report(planned, left, undo.id)
 
-    def _plan(self, present: TreeId) -> Plan:
-        target = self._target
-        if target.tree is None:
-            return Plan()
-        spared = {} if target.remote else self._runtime.store.read(checkpoints.spared)
-        spared |= dict.fromkeys(target.untouched, (target.tree, math.inf))
-        root = None if target.remote else self._runtime.folder.path
-        return plan(self._storage.trees, root, present, target.tree, spared, target.at)
+    def _undo_label(self, planned: FileRestore) -> Label:
+        run, now = self._run, self._now
+        if run and now and planned.present != now.trees.get(None):
+            run.storage.keep(run, planned.present)
+            run.emit(FilesChanged("", planned.present, outside=files.edited_since(now)))
+        label = standalone(self._runtime, "ROLLBACK", planned.present, run.state if run else None)
+        delivered = planned.delivered[0].tree if planned.delivered else None
+        own_changes = run is not None and self._request.files.own_changes
+        return structs.replace(label, own_changes=own_changes, delivered=delivered)
 
-    def _take_run_back(self, run: LiveRun, undo: Label) -> None:
-        target, then = self._target, self._target.then
-        assert then is not None
+    def _record(self, planned: FileRestore, undo: Label, db: Sql) -> None:
+        checkpoints.insert(db, undo)
+        if planned.delivered and self._now:
+            set_delivered(db, self._now.id, planned.delivered[1])
+        elif planned.move:
+            # What this restore itself puts there, its undo must be free to take away.
+            made = [os.fsencode(c.path) for c in planned.changes if c.before is None]
+            checkpoints.unspare(db, made)
+            spared = [*planned.unseen, *planned.in_checkout.newly_spared]
+            checkpoints.spare(db, spared, planned.result, undo.created)
+        if self._request.state and self._request.then:
+            self._mark_left_behind(db, self._request.then, undo.created)
+
+    def _take_run_back(self, run: LiveRun, planned: FileRestore, undo: Label) -> None:
+        request, memos = self._request, dict(run.state.memos)
         data = {"checkpointId": undo.id, "event": undo.event, "name": None}
         run.emit(Note("checkpoint.saved", data=data))
+        if request.state and request.then:
+            self._take_state_back(run, request.then, undo.created)
+        run.storage.keep(run, planned.result)
+        run.emit(FilesChanged("", planned.result))
+        if not run.state.isolated:
+            return
+        # The workspace's memos go with its files. Without its build's name, it is reset on entry.
+        then = request.then.memos if request.then and request.files.tree else memos
+        build = then.get(ROOT) or (None if request.state else memos.get(ROOT))
+        run.remember(ROOT, build and build | {"built": ""})
+        run.remember(f"{ROOT}/git", then.get(f"{ROOT}/git"))
+        run.remember(f"{ROOT}/safe", planned.present)
+
+    def _take_state_back(self, run: LiveRun, then: RunState, now: float) -> None:
+        label, source = self._label, self._request.source
+        # A ROLLBACK that a fallback took in the middle of a call is a checkpoint like any other.
+        undoes = bool(label and label.event == "ROLLBACK" and then.status is not RunStatus.ACTIVE)
         mail.withdraw(run, list(run.state.questions), "superseded", "its run was restored")
-        forget = timeline.to_forget(then, self._later)
-        run.emit(RunRestored(then.seq, self._label.id if self._label else None, forget))
-        if target.source:
-            run.emit(RunStarted(source=target.source))
+        if undoes:
+            forget = [] if then.over else timeline.used_approvals(then, self._later)
+        else:
+            forget = timeline.to_forget(then, self._later)
+        run.emit(RunRestored(then.seq, label.id if label else None, forget, undoes))
+        if source:
+            run.emit(RunStarted(source=source))
             run.emit(RunStopped(RunStatus.PAUSED))
-        if target.tree and target.tree != then.trees.get(None):
-            self._storage.keep(run, target.tree)
-            run.emit(FilesChanged("", target.tree))
-        run.journal.attach(lambda db: runs.set_status(db, run.id, RunStatus.PAUSED, undo.created))
+        for question in then.open_questions().values() if undoes else ():
+            run.journal.attach(partial(interrupts.reopen, interrupt=question))
+        status = then.status if undoes else RunStatus.PAUSED
+        run.journal.attach(lambda db: runs.set_status(db, run.id, status, now))
+
+    async def _bring_files_in_line(self, run: LiveRun) -> None:
+        """Reset the workspace now, so that a person finds it as the checkpoint has it."""
+        if not isinstance(workspace := run.folder, Workspace):
+            run.emit(FilesChanged("", await run.runtime.checkout.snapshot(run)))
+            return
+        try:
+            if run.state.over or run.state.remote:
+                await workspace.close()
+            else:
+                await workspace.enter()
+                await workspace.rest()
+        except StoreError:
+            raise
+        except ElsabroError as error:
+            log.warning("The workspace is not reset yet; `resume` tries again. %s", error)
+        finally:
+            await run.runtime.processes.end(run.id)
 
     def _mark_left_behind(self, db: Sql, then: RunState, now: float) -> None:
-        own, way = self._target.stored, self._history[: then.seq]
+        own, way = self._request.stored, self._history[: then.seq]
         changes: list[tuple[float | None, CheckpointId]] = []
         for stored in checkpoints.up_to(db, then.id):
             later = own is not None and stored.number > own.number
@@ -218,18 +235,24 @@ class _Restore:
                 changes.append((now if behind else None, stored.label.id))
         checkpoints.set_rolled_back(db, changes)
 
-    def _report(self, planned: Plan, left: dict[str, str], undo: CheckpointId | None) -> Restored:
-        target, label = self._target, self._label
-        spared = {change.path: why for change, why in planned.spared if change.is_file} | left
-        head = label.head if label and target.remote else self._runtime.folder.head()
+    def _report(
+        self, planned: FileRestore, left: dict[str, str], undo: CheckpointId | None
+    ) -> Restored:
+        request, label, now = self._request, self._label, self._now
+        spared = {c.path: why for c, why in planned.in_checkout.spared if c.is_file} | left
+        written = file_delta(c for c in planned.in_checkout.changes if c.path not in left)
+        isolated, head = bool(now and now.isolated), self._runtime.checkout.head()
+        head_matters = label and label.head != head and (planned.move or not isolated)
         return Restored(
             checkpoint_id=label.id if label else None,
-            session_id=target.then.id if target.then and target.state else None,
+            session_id=request.then.id if request.then and request.state else None,
             undo_checkpoint_id=undo,
             dry_run=undo is None,
-            files=file_delta(change for change in planned.changes if change.path not in left),
+            files=file_delta(planned.changes) if isolated else written,
+            checkout=written,
+            kept=planned.kept,
             spared=[LeftOut(shown(path), why) for path, why in spared.items()],
-            not_undone=timeline.irreversible(self._now, self._later) if self._now else [],
-            head_moved=HeadMove(label.head, head) if label and label.head != head else None,
-            remote=target.remote,
+            not_undone=timeline.irreversible(now, self._later) if now else [],
+            head_moved=HeadMove(label.head, head) if label and head_matters else None,
+            remote=bool(now and now.remote),
         )

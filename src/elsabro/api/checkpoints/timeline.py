@@ -17,6 +17,10 @@ _BEFORE_ANY_WORK = re.compile(r"^$|/before$|/checkpoint-PHASE_START#\d+$")
 
 def to_forget(then: RunState, later: Sequence[Event]) -> list[str]:
     """What had failed, so that it is retried, and the approvals that `later` used up."""
+    return [*(then.stop.retry if then.stop else []), *used_approvals(then, later)]
+
+
+def used_approvals(then: RunState, later: Sequence[Event]) -> list[str]:
     begun = {s.key: s.seq for s in then.steps.values() if s.kind in CALLS and s.digest}
     # A call that was under way, or was tried again, also ran after the checkpoint.
     went_on = begun.keys() & {e.key for e in later if isinstance(e, StepStarted | StepFinished)}
@@ -38,7 +42,7 @@ def to_forget(then: RunState, later: Sequence[Event]) -> list[str]:
         )
         if not _any_in_line(key, done) and _any_in_line(key, called):
             used.append(key)
-    return [*(then.stop.retry if then.stop else []), *used]
+    return used
 
 
 def _any_in_line(key: str, others: Iterable[str]) -> bool:

@@ -15,6 +15,7 @@ from elsabro.cli.views.runs import report
 from elsabro.model.errors import BadInput
 from elsabro.model.run_requests import Resume, RunRequest, Start
 from elsabro.model.status import RunStatus
+from elsabro.model.workspaces import Placement
 from elsabro.project import Project
 
 _detach_option = click.option("--detach", is_flag=True, help="Go on in the background.")
@@ -63,7 +64,7 @@ async def run(
         inputs=_inputs(cli, inputs),
         texts=dict(texts),
         agent=agent,
-        remote=remote,
+        placement=Placement(remote=remote),
         **limits,
     )
     if dry_run:

@@ -1,35 +1,36 @@
-"""What a call's attempts did to the files, and taking that back before another agent starts."""
+"""What a call's attempts do to the files, and taking that back before another agent starts."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 from elsabro.engine import checkpoints, files, writes
 from elsabro.engine.files import Writing
 from elsabro.engine.scope import current
 from elsabro.engine.steps import note
+from elsabro.engine.workspaces.branches import throwaway
 from elsabro.model.agents import AgentSpec
-from elsabro.model.ids import CheckpointId, TreeId
-from elsabro.store import runs
+from elsabro.model.ids import CheckpointId
 
-_UNWATCHED = ("model", "python")
-"""Readers whose files are not looked at: one has no tools, and the other is the user's own code."""
-_PATIENCE = 10 * 60
-"""Seconds for an answer at the terminal, which may have been left for the night."""
-_MOST_LISTED = 1000
+_MAX_LISTED = 1000
+_MAX_TOLD = 50
 _OTHERS = "something else wrote to the same folder meanwhile"
+_NOTICE = (
+    "An earlier attempt at this task failed, and left changes in these files: {files}. Some may be"
+    " unfinished, and some may be a person's own. Read them before you go on, and keep what is right."
+)
 
 
 class Edits:
-    """Kept in memory alone, so that resuming after a crash never reverts a file."""
+    """It is kept in memory alone, so that resuming after a crash never reverts a file."""
 
     def __init__(self) -> None:
+        self.notice: str | None = None
+        """What the next agent must be told of edits that were not taken back."""
         self._writings: list[Writing] = []
         self._resumed = False
-        self._began = 0.0
 
     def lose_track(self) -> None:
-        """An attempt began in an earlier process, and since then anyone may have edited."""
+        """Be told that an attempt began in an earlier process, so anyone may have edited since."""
         self._resumed = True
 
     def watching(
@@ -37,13 +38,12 @@ class Edits:
     ) -> AbstractAsyncContextManager[None]:
         if spec.access != "read":
             return self._writing(on_wait)
-        return nullcontext() if spec.backend in _UNWATCHED else _reading(agent)
+        needs_copy = spec.runs_commands and files.watched(current().run)
+        return _reading(agent) if needs_copy else nullcontext()
 
     @asynccontextmanager
     async def _writing(self, on_wait: Callable[[], object]) -> AsyncIterator[None]:
         async with writes.writing("agent", on_wait) as writing:
-            if not self._writings:
-                self._began = current().run.clock.now()
             self._writings.append(writing)
             yield
 
@@ -55,57 +55,33 @@ class Edits:
             return
         unbroken = [w.after for w in writings[:-1]] == [w.before for w in writings[1:]]
         checkpoint: CheckpointId | None = None
-        if resumed:
+        if (await current().setting.folder.enter()).is_checkout:
+            reason = "the run works in your checkout"
+        elif resumed:
             reason = "the run was resumed meanwhile"
-        elif not unbroken or any(writing.shared for writing in writings) or self._had_company():
+        elif not unbroken or any(writing.shared for writing in writings):
             reason = _OTHERS
-        elif (confirm := current().run.runtime.confirm) and not await _ask(
-            confirm, f"Take back these edits before {successor} starts?", changed
-        ):
-            reason = "the reset was not confirmed"
         else:
             checkpoint, reason = await checkpoints.reset(before, after), _OTHERS
+        if checkpoint is None:
+            self.notice = _NOTICE.format(files=", ".join(changed[:_MAX_TOLD]))
         note(
             "fallback.files",
             agent=successor,
-            files=changed[:_MOST_LISTED],
+            files=changed[:_MAX_LISTED],
             reset=checkpoint is not None,
             checkpoint=checkpoint,
             reason=None if checkpoint else reason,
         )
 
-    def _had_company(self) -> bool:
-        """Another run's commands take no turns, and its edits could not be told from the agent's."""
-        scope = current()
-        run = scope.run
-        if run.state.remote or scope.setting.folder.path != run.folder.path:
-            return False
-        return bool(
-            run.runtime.store.read(lambda db: runs.at_work_since(db, self._began)) - {run.id}
-        )
-
-
-async def _ask(
-    confirm: Callable[[str, list[str]], Awaitable[bool]], question: str, paths: list[str]
-) -> bool:
-    scope = current()
-    try:
-        with scope.setting.untimed(), scope.run.busy():
-            return await asyncio.wait_for(confirm(question, paths), _PATIENCE)
-    except TimeoutError:
-        return False
-
 
 @asynccontextmanager
 async def _reading(agent: str) -> AsyncIterator[None]:
-    before = await files.tree()
-    try:
+    """Keep a reader's commands from changing the run's result."""
+    scope = current()
+    # All attempts of a call get the same path, by which some programs find their conversation.
+    async with throwaway(f"{scope.key.rpartition('/')[0]}/reader", agent) as folder:
+        before = await folder.snapshot(scope.run)
         yield
-    finally:
-        if before and not current().run.stopping:
-            await _report(agent, before)
-
-
-async def _report(agent: str, before: TreeId) -> None:
-    if changed := await files.differing(before, await files.tree() or before):
-        note("agent.changed_files", agent=agent, files=changed[:_MOST_LISTED])
+        if changed := await files.differing(before, await folder.snapshot(scope.run)):
+            note("agent.changed_files", agent=agent, files=changed[:_MAX_LISTED])

@@ -21,20 +21,10 @@ __all__ = [
     "mark",
     "reset",
     "save",
-    "snapshot",
     "start_interval",
 ]
 
 _EXPIRE_EVERY = 3600
-
-
-async def snapshot(run: LiveRun) -> TreeId | None:
-    """The workspace now, kept for as long as the run exists. Also called before `RunCreated`."""
-    if run.state.seq == 0:
-        await run.folder.settle()
-    if not files.watched(run):
-        return None
-    return await (run.folder.record(run, "") if run.state.seq else run.folder.snapshot(run))
 
 
 async def save(
@@ -72,7 +62,7 @@ async def after_call(kind: str) -> None:
     """Inside an agent or shell node, after its work: FILE_MODIFY and AGENT_COMPLETE."""
     scope = current()
     run = scope.run
-    wrote = run.folder.storage.track(run).wrote
+    wrote = run.storage.track(run).wrote
     if scope.key in wrote:
         wrote.remove(scope.key)
         await save(run, "FILE_MODIFY", tree=run.state.trees.get(None))
@@ -81,29 +71,27 @@ async def after_call(kind: str) -> None:
 
 
 async def reset(to: TreeId, expected: TreeId) -> CheckpointId | None:
-    """Put the present scope's folder back to a tree, and return the checkpoint of what it held.
+    """Put the present scope's workspace back to a tree, and return the checkpoint of what it held.
 
     None, with nothing changed, if it is no longer at `expected` or some other call works in it.
     """
     from elsabro.workspace.plan import plan
-    from elsabro.workspace.write import apply
 
     scope = current()
-    run = scope.run
+    run, place = scope.run, scope.setting.folder
     with run.busy():
-        folder = await scope.setting.folder.enter()
-        storage, trees = folder.storage, folder.storage.trees
-        async with folder.turn():
-            now = await folder.snapshot(run)
+        folder, storage = await place.enter(), run.storage
+        async with folder.changing():
+            now = await folder.snapshot(run, full=True)
             if folder.writers or await files.differing(expected, now):
                 return None
-            changes = (await storage.in_thread(plan, trees, folder.path, now, to)).changes
+            changes = (await storage.in_thread(plan, storage.trees, folder.path, now, to)).changes
             await folder.secure(run.settings, changes)
             checkpoint = label(run, "ROLLBACK", now)
             await run.journal.commit()
-            # No move is recorded, because resuming after a crash must not revert a file.
-            await storage.to_the_end(apply, trees, folder.path, changes)
-            await folder.record(run, scope.key)
+            with storage.track(run).call():
+                await folder.write(changes)
+            await place.record(run, scope.key)
     return checkpoint
 
 
@@ -113,21 +101,25 @@ async def at_stop(run: LiveRun, how: RunStopped) -> None:
         return
     await _expire(run)
     validator.at_end(run, how)
-    if how.status in ENDED and run.vault.values and files.watched(run):
-        await run.folder.withhold(run)
+    if not files.watched(run):
+        return
+    if how.status in ENDED and run.vault.values and (folder := run.folder.on_disk()):
+        await folder.withhold(run)
     if how.status is not RunStatus.COMPLETE and wanted(run, "INTERRUPT"):
-        label(run, "INTERRUPT", await run.folder.record(run, ""), at_stop=True)
+        label(run, "INTERRUPT", await run.folder.record(run, "", full=True), at_stop=True)
+    elif run.storage.track(run).unseen_writes:
+        await run.folder.record(run, "", full=True)
 
 
 async def _expire(run: LiveRun) -> None:
     """Other runs go by the project's settings, not by those of the flow that happens to end."""
-    runtime, storage, now = run.runtime, run.folder.storage, run.clock.now()
+    runtime, storage, now = run.runtime, run.storage, run.clock.now()
     if now < storage.next_expiry:
         return
     storage.next_expiry = now + _EXPIRE_EVERY
     settings = runtime.settings.checkpointing
     if runtime.store.read(lambda db: retention.expired_runs(db, settings, now)):
-        with suppress(StoreError):  # `checkpoint prune` says what is wrong
+        with suppress(StoreError, OSError):  # `checkpoint prune` says what is wrong
             ended = await runtime.store.write(lambda db: retention.expire(db, settings, now))
-            await storage.drop_copies(ended)
+            await storage.drop_workspaces(ended, settings.storage.retention_days * retention.DAY)
             await storage.sweep()

@@ -20,12 +20,12 @@ class _Interval:
 
     async def _save(self) -> None:
         run = self._run
-        track = run.folder.storage.track(run)
+        track = run.storage.track(run)
         try:
             before = dict(run.state.trees)
-            for copy in {folder for folder in track.at_work if folder.copy is not None}:
+            for copy in {folder for folder in track.at_work if folder.branch is not None}:
                 await copy.record(run, "")
-            tree = (await run.folder.scan(run.settings)).tree
+            tree = await run.folder.record(run, "")
             last = track.last_saved or (before.get(None), 0)
             if (tree, len(run.state.steps)) != last or run.state.trees != before:
                 label(run, "INTERVAL", tree)

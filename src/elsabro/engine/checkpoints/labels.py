@@ -66,7 +66,7 @@ def standalone(
         seq=state.seq if state else 0,
         name=name,
         phase=current_phase(state) if state else None,
-        head=runtime.folder.head(),
+        head=runtime.checkout.head(),
     )
 
 
@@ -87,7 +87,7 @@ def label(
     scope = CURRENT.get()
     scope = scope if scope and scope.run is run else None
     checkpoint, key = checkpoint or new_checkpoint_id(), scope.key if scope else ""
-    state, name = run.state, run.vault.scrub(name)
+    state, name, track = run.state, run.vault.scrub(name), run.storage.track(run)
     if event not in ("INIT", "INTERRUPT"):  # those come with events of their own
         data = {"checkpointId": checkpoint, "event": event, "name": name}
         run.emit(Note("checkpoint.saved", key, data))
@@ -103,7 +103,9 @@ def label(
         name=name,
         phase=scope.setting.phase if scope else current_phase(state),
         question=question,
-        head=run.folder.head(),
+        head=run.runtime.checkout.head(),
+        own_changes=True,
+        outside_edits=track.unsaved_edits and event not in SOLE_COPIES,
     )
 
     def write(db: Sql) -> None:
@@ -113,5 +115,6 @@ def label(
             retention.trim(db, run.id, run.settings.checkpointing, made.created)
 
     run.journal.attach(write)
-    run.folder.storage.track(run).last_saved = (tree, len(state.steps))
+    track.last_saved = (tree, len(state.steps))
+    track.unsaved_edits &= not made.outside_edits
     return checkpoint

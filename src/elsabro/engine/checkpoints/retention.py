@@ -6,12 +6,12 @@ from elsabro.model.storage import Checkpointing
 from elsabro.store import checkpoints, events, interrupts, runs
 from elsabro.store.database import Sql
 
-_DAY = 86400
+DAY = 86400
 _RESUMABLE = (RunStatus.INTERRUPTED, RunStatus.FAILED)
 
 
 def trim(db: Sql, run: RunId | None, settings: Checkpointing, now: float) -> list[CheckpointId]:
-    oldest = now - settings.storage.retention_days * _DAY
+    oldest = now - settings.storage.retention_days * DAY
     gone = checkpoints.surplus(db, run, settings.storage.max_checkpoints, oldest)
     checkpoints.delete(db, gone)
     return gone
@@ -21,7 +21,7 @@ def expired_runs(
     db: Sql, settings: Checkpointing, now: float, *, anyones: bool = False
 ) -> list[runs.RunRow]:
     """Unasked, one workspace's settings end no run of another that shares the store."""
-    oldest = now - settings.storage.retention_days * _DAY
+    oldest = now - settings.storage.retention_days * DAY
     if not runs.any_idle_since(db, oldest):
         return []
     stopped = (*ENDED, RunStatus.INTERRUPTED, RunStatus.ACTIVE)

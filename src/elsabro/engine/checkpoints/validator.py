@@ -12,7 +12,7 @@ from elsabro.store.database import damaged
 
 async def at_resume(run: LiveRun) -> None:
     """Raise unless the run's newest checkpoint is what it was, and its files are in the store."""
-    await run.folder.settle()
+    await run.runtime.checkout.recover()
     run.runtime.store.read(lambda db: checkpoints.newest(db, run.id, 1))
     if _files_are_missing(run):
         raise damaged(f"the files of {run.id} are missing from it")
@@ -31,5 +31,5 @@ def at_end(run: LiveRun, how: RunStopped) -> None:
 def _files_are_missing(run: LiveRun) -> bool:
     if (tree := run.state.trees.get(None)) is None:
         return False
-    objects, blob = run.folder.storage.trees.objects, bytes.fromhex(tree)
+    objects, blob = run.storage.trees.objects, bytes.fromhex(tree)
     return not objects.renew(blob) and bool(objects.missing([blob]))

@@ -1,18 +1,30 @@
 """The files that steps work on, as the steps see them."""
 
+from elsabro.engine.files.checkout import Checkout
 from elsabro.engine.files.folder import Folder, Place, Writing
 from elsabro.engine.files.storage import Storage
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import current
 from elsabro.engine.steps import record
 from elsabro.model.ids import TreeId
+from elsabro.model.workspaces import ROOT
 
-__all__ = ["Folder", "Place", "Storage", "Writing", "changed_files", "differing", "tree", "watched"]
+__all__ = [
+    "Checkout",
+    "Folder",
+    "Place",
+    "Storage",
+    "Writing",
+    "changed_files",
+    "differing",
+    "tree",
+    "watched",
+]
 
 
 def watched(run: LiveRun) -> bool:
-    """Whether snapshots are taken: not in a dry run, nor of a run whose files are elsewhere."""
-    return run.here and run.runtime.store.folder is not None
+    """True unless this is a dry run, which takes no snapshots."""
+    return run.runtime.store.folder is not None
 
 
 async def tree() -> TreeId | None:
@@ -28,14 +40,15 @@ async def differing(before: TreeId, after: TreeId) -> list[str]:
     if before == after:
         return []
     run = current().run
-    storage = run.folder.storage
     with run.busy():
-        return await storage.in_thread(storage.trees.changed_files, before, after)
+        return await run.storage.in_thread(run.storage.trees.changed_files, before, after)
 
 
 async def changed_files() -> list[str]:
     """Paths changed since the run began. A recorded step, so a replay sees the same."""
-    first = current().run.state.first_tree
+    state = current().run.state
+    # What `workspace.setup` wrote is not the run's work.
+    first = (state.memos.get(ROOT) or {}).get("base") or state.first_tree
 
     async def compare() -> list[str]:
         return await differing(first, await tree() or first) if first else []

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -18,6 +18,7 @@ from elsabro.store import blobs, checkpoints, interrupts
 if TYPE_CHECKING:
     from elsabro.engine.files.folder import Folder
     from elsabro.engine.runtime import Runtime
+    from elsabro.workspace.merge import MergeConflict, Side
     from elsabro.workspace.objects import Reader
     from elsabro.workspace.trees import Trees
     from elsabro.workspace.walk import ScanOptions
@@ -36,6 +37,34 @@ class Track:
     """Keys of the steps at and around calls that changed files."""
     at_work: list["Folder"] = field(default_factory=list)
     last_saved: object = None
+    checked_out: str | None = None
+    calls: int = 0
+    """How many calls are under way in the run's own folder."""
+    calls_ended: int = 0
+    unseen_writes: bool = False
+    """True if a call that has ended may have written there since the last snapshot."""
+    unsaved_edits: bool = False
+    """True if a snapshot has found edits that no step made, and no checkpoint holds them yet."""
+
+    @property
+    def may_have_written(self) -> bool:
+        return self.unseen_writes or self.calls > 0
+
+    @contextmanager
+    def call(self) -> Iterator[None]:
+        self.calls += 1
+        try:
+            yield
+        finally:
+            self.end_call(wrote=True)
+
+    def end_call(self, *, wrote: bool) -> None:
+        self.calls -= 1
+        self.calls_ended += wrote
+        self.unseen_writes |= wrote
+
+    def snapshot_taken(self, calls_ended_before: int) -> None:
+        self.unseen_writes = self.unseen_writes and self.calls_ended != calls_ended_before
 
 
 class Storage:
@@ -71,18 +100,32 @@ class Storage:
             raise
         return done.result()
 
-    def terms(self, settings: Settings, *, fresh: bool = True) -> "ScanOptions":
-        """Unless `fresh`, with the secrets that were last read. That will not do for storing."""
+    def differ(self, one: TreeId, other: TreeId) -> bool:
+        """True if the files differ. Trees with two ids may differ in their ignore rules alone."""
+        return one != other and self.trees.snapshot(one).root != self.trees.snapshot(other).root
+
+    async def merge(
+        self, settings: Settings, base: TreeId, ours: TreeId, theirs: TreeId, favour: "Side"
+    ) -> tuple[TreeId, list["MergeConflict"]]:
+        from elsabro.workspace.merge import merge_trees
+
+        compress, checkout = settings.checkpointing.storage.compression, self._runtime.checkout.path
+        merge = partial(merge_trees, compress=compress, repository=checkout)
+        return await self.in_thread(merge, self.trees, base, ours, theirs, favour)
+
+    def scan_options(self, settings: Settings, covered: TreeId | None) -> "ScanOptions":
         from elsabro.workspace.walk import ScanOptions
 
-        sealed = self._runtime.store.read(interrupts.sealed_secrets) if fresh else self._secrets[0]
+        sealed = self._runtime.store.read(interrupts.sealed_secrets)
         if sealed != self._secrets[0]:
             vault = Vault()
             vault.unlock(sealed)
             self._secrets = sealed, frozenset(value.encode() for value in vault.values if value)
         own, compress = settings.workspace, settings.checkpointing.storage.compression
         name = " ".join(sorted(sealed))
-        return ScanOptions(own.ignore, own.max_file_bytes, compress, self._secrets[1], name)
+        return ScanOptions(
+            own.ignore, own.max_file_bytes, compress, self._secrets[1], name, covered=covered
+        )
 
     def track(self, run: LiveRun) -> Track:
         if run not in self._tracks:
@@ -104,17 +147,12 @@ class Storage:
         finally:
             self._users -= 1
 
-    async def drop_copies(self, ended: list[RunId]) -> None:
-        """Remove the branches' copies of deleted runs. One that was INTERRUPTED still has them."""
-        from elsabro.workspace.copies import Sites
-
-        def remove() -> None:
-            for sites in (Sites(run_id, self._runtime.folder.path) for run_id in ended):
-                for site in sites.existing():
-                    site.remove()
-                sites.tidy()
-
-        await self.in_thread(remove)
+    async def drop_workspaces(self, deleted: list[RunId], idle_seconds: float) -> None:
+        """Remove what deleted runs have on the disk, and workspaces that have long been idle."""
+        sites = self._runtime.sites
+        for run_id in deleted:
+            await self.in_thread(sites.remove_run, run_id)
+        await self.in_thread(sites.remove_idle, idle_seconds)
 
     async def sweep(self) -> int:
         """Give back the space that nothing refers to. Returns how many bytes that was."""
@@ -130,5 +168,5 @@ class Storage:
         return await self.to_the_end(self.trees.objects.sweep, reach)
 
     async def close(self) -> None:
-        self._runtime.folder.close()
+        self._runtime.checkout.close()
         self._threads.shutdown()

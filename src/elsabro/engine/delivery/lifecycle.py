@@ -1,0 +1,223 @@
+"""What an isolated run does with its workspace as it starts, waits, completes and stops."""
+
+import asyncio
+from functools import partial
+
+from msgspec import to_builtins
+
+from elsabro.engine import gates
+from elsabro.engine.delivery.to_branch import ResultBranch, Tip, default_name
+from elsabro.engine.delivery.to_checkout import CheckoutDelivery
+from elsabro.engine.files.checkout import branch_text
+from elsabro.engine.questions import ask
+from elsabro.engine.run import log
+from elsabro.engine.steps import Container
+from elsabro.engine.workspaces.conflicts import Sides, Unmerged
+from elsabro.engine.workspaces.merging import merge_into, merge_or_ask, move_unstorable
+from elsabro.engine.workspaces.workspace import Workspace
+from elsabro.model.errors import ElsabroError, StoreError
+from elsabro.model.events import Note
+from elsabro.model.ids import TreeId
+from elsabro.model.interrupts import Display, Option, Question
+from elsabro.model.time import Duration
+from elsabro.model.workspaces import GitPosition
+from elsabro.workspace.trees import shown
+
+_MOVED = "CHECKOUT_MOVED"
+
+
+class Delivery:
+    """The delivery of one run's own workspace. A worker delivers nothing: `pull` does."""
+
+    def __init__(self, workspace: Workspace, *, local: bool) -> None:
+        self._workspace, self._run = workspace, workspace.run
+        self._checkout = self._run.runtime.checkout
+        self._local = local
+        self._branch = ResultBranch(self._run.runtime, self._run.state)
+        self._to_branch = local and self._run.state.workspace.branch is not None
+        self._lock = asyncio.Lock()
+
+    async def start(self) -> None:
+        await self._workspace.enter(self._run.ready.set)
+        await self._take_in_or_ask()
+
+    async def before_waiting(self) -> None:
+        """Commit to the branch at a question, since the owner may sit the pause out."""
+        if self._to_branch:
+            await self._commit_if_possible(final=False)
+
+    async def after_waiting(self) -> None:
+        """Take in the user's commits. A conflict with them is asked about at the run's end."""
+        async with self._lock:
+            if tip := await self._users_commits():
+                await self._take_in(tip, tip.work, tip.files)
+
+    async def complete(self) -> None:
+        if not self._local:
+            return
+        with Container("@deliver", "merge"):
+            if self._to_branch or not await self._to_checkout():
+                await self._take_in_or_ask()
+                with self._run.busy():
+                    await self._commit(final=True)
+
+    async def stop(self, *, over: bool) -> None:
+        """Commit what is new. The workspace then stays only if the run can go on in it."""
+        workspace = self._workspace
+        if self._to_branch:
+            await self._commit_if_possible(final=over)
+        try:
+            if over and self._local:
+                await workspace.record(self._run, "", full=True)
+                tip = await self._branch.tip()
+                delivered = tip.commit if tip else None
+                await workspace.hand_over_git(self._checkout, advance=False, delivered=delivered)
+            await (workspace.close() if over or not self._local else workspace.rest())
+        except StoreError:
+            raise
+        except (ElsabroError, OSError) as error:  # no reason for the run not to stop as it does
+            log.warning("The workspace %s stays: %s", workspace.path, error)
+
+    async def _to_checkout(self) -> bool:
+        """Merge the work into the checkout. False if a person wants it on a branch instead."""
+        run, workspace, start = self._run, self._workspace, self._run.state.workspace.git
+        with run.busy():
+            delivery = CheckoutDelivery(
+                run.runtime, run.state, workspace.origin, await workspace.work()
+            )
+            base, theirs = await delivery.outstanding()
+        if not (run.storage.differ(base, theirs) or workspace.git_work or workspace.unstorable()):
+            return True
+        sides = Sides(workspace, "your checkout", "the run", bool(start and start.head))
+        accepted: list[GitPosition] = []
+
+        async def attempt(old: TreeId, new: TreeId) -> Unmerged | None:
+            async with self._checkout.turn():
+                now = self._checkout.position()
+                if start and now and _has_moved(start, now) and now not in accepted:
+                    message = f"The checkout is {_whereabouts(now)}."
+                    raise ElsabroError(_MOVED, message, details=to_builtins(now))
+                # An answer to a conflict may overwrite a person's uncommitted lines.
+                merged = await delivery.merge(old, new, undoable=old != base)
+                if merged.conflicts:
+                    run.storage.keep(run, merged.ours)
+                    return Unmerged(old, merged.ours, new)
+                await workspace.hand_over_git(self._checkout, advance=True)
+                await move_unstorable(workspace, self._checkout)
+                files = await run.storage.in_thread(
+                    run.storage.trees.changed_files, merged.ours, merged.result
+                )
+                run.emit(Note("workspace.delivered", data={"files": len(files)}))
+                return None
+
+        while True:
+            try:
+                answers = await merge_or_ask(sides, base, theirs, attempt)
+                break
+            except ElsabroError as error:
+                if error.code != _MOVED or not start:
+                    raise
+                accepted.append(GitPosition(**error.details))
+                if (await ask(_moved_question(start, accepted[-1]))).response == "branch":
+                    return False
+        if answers and answers[-1].response == "branch":
+            return False
+        for answer in answers:
+            await gates.obey(answer)
+        return True
+
+    async def _commit(self, *, final: bool) -> None:
+        run, workspace = self._run, self._workspace
+        name = run.state.workspace.branch or default_name(run.state.title)
+        async with self._lock:
+            before, work = await self._branch.tip(), await workspace.work()
+            done = await self._branch.commit(
+                name, workspace.origin, work, workspace.git_work, final=final
+            )
+        if done.conflicts:
+            paths = ", ".join(shown(conflict.path) for conflict in done.conflicts)
+            message = f"Commits on {run.state.branch} conflict with the run's edits of {paths}."
+            raise ElsabroError("MERGE_CONFLICT", message, "`elsabro resume` asks what to keep.")
+        if done.checked_out:
+            self._note_left("it is checked out")
+        elif done.tip and done.tip != before:
+            data = {"branch": done.tip.name, "commit": done.tip.commit}
+            run.emit(Note("branch.committed", data=data))
+        if done.left_out and final:
+            run.emit(Note("branch.incomplete", data={"files": list(map(shown, done.left_out))}))
+
+    async def _commit_if_possible(self, *, final: bool) -> None:
+        """The store has the work, and the next stop or `pull --branch` tries again."""
+        try:
+            await self._commit(final=final)
+        except StoreError:
+            raise
+        except ElsabroError as error:
+            self._note_left(error.message)
+
+    def _note_left(self, reason: str) -> None:
+        state = self._run.state
+        data = {"branch": state.branch or state.workspace.branch, "reason": reason}
+        self._run.emit(Note("branch.not_moved", data=data))
+
+    async def _users_commits(self) -> Tip | None:
+        """The branch, if it has changes that the workspace lacks."""
+        with self._run.busy():
+            tip = await self._branch.tip() if self._to_branch else None
+        return tip if tip and self._run.storage.differ(tip.work, tip.files) else None
+
+    async def _take_in_or_ask(self) -> None:
+        if tip := await self._users_commits():
+            self._run.storage.keep(self._run, tip.files)
+            sides = Sides(self._workspace, "the run's workspace", f"the branch {tip.name}")
+            with Container(f"@take-in-{tip.commit[:12]}", "merge"):
+                take_in = partial(self._take_in, tip)
+                for answer in await merge_or_ask(sides, tip.work, tip.files, take_in):
+                    await gates.obey(answer)
+            if await self._users_commits() == tip:  # a replay skipped what a restore has undone
+                await self._take_in(tip, tip.work, tip.files)
+
+    async def _take_in(self, tip: Tip, base: TreeId, theirs: TreeId) -> Unmerged | None:
+        run, workspace = self._run, self._workspace
+
+        async def nothing_to_store(ours: TreeId, result: TreeId) -> None:
+            """The pair follows from the branch and the recorded answers."""
+
+        with run.busy():
+            folder = await workspace.enter()
+            merged = await merge_into(folder, run.settings, base, theirs, nothing_to_store)
+            if merged.conflicts:
+                run.storage.keep(run, merged.ours)
+                return Unmerged(base, merged.ours, theirs)
+            await workspace.record(run, "")
+            run.emit(Note("branch.taken_in", data={"branch": tip.name, "commit": tip.commit}))
+            await run.journal.commit()
+            await self._branch.store(Tip(tip.name, tip.commit, tip.files, tip.files))
+        return None
+
+
+def _has_moved(start: GitPosition, now: GitPosition) -> bool:
+    detached_elsewhere = now.branch is None and now.head != start.head
+    return bool(now.operation) or now.branch != start.branch or detached_elsewhere
+
+
+def _whereabouts(position: GitPosition) -> str:
+    if position.operation:
+        return f"in the middle of a {position.operation}"
+    return f"on {branch_text(position.branch)}"
+
+
+def _moved_question(start: GitPosition, now: GitPosition) -> Question:
+    branch = Option(id="branch", label="Put the work on a git branch", recommended=True)
+    apply = Option(id="apply", label="Merge it into the checkout as that is now")
+    return Question(
+        type="decision",
+        trigger="checkout_moved",
+        timeout=Duration(0),
+        display=Display(
+            title="Your checkout has moved. Where should the work go?",
+            content=f"The run began on {branch_text(start.branch)}, and your checkout is"
+            f" {_whereabouts(now)}. Nothing was written to it.",
+        ),
+        options=[branch, apply] if start.head else [apply],
+    )

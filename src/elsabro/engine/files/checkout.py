@@ -1,0 +1,126 @@
+"""The user's own folder. Processes share it, and unlike a workspace it cannot be built anew."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from elsabro.engine.files.folder import Folder
+from elsabro.engine.files.locks import FileLock, Turns
+from elsabro.engine.run import LiveRun
+from elsabro.engine.scope import current
+from elsabro.model.errors import Conflict
+from elsabro.model.events import Note
+from elsabro.model.ids import TreeId
+from elsabro.model.workspaces import GitPosition
+from elsabro.store import checkpoints, runs
+from elsabro.store.checkpoints import Move
+from elsabro.store.database import Op
+
+if TYPE_CHECKING:
+    from elsabro.engine.runtime import Runtime
+
+
+class Checkout(Folder):
+    is_checkout = True
+
+    def __init__(self, runtime: "Runtime", path: Path) -> None:
+        home = runtime.store.folder
+        super().__init__(runtime, path, home and home / "stamps")
+        self._turns = Turns(home and home / "turn.lock")
+        self._lock = FileLock(home and home / "move.lock")
+
+    def position(self) -> GitPosition | None:
+        from elsabro.workspace import git
+
+        return git.position(self.path)
+
+    def has_uncommitted_edits(self) -> bool:
+        from elsabro.workspace import git
+
+        return git.has_uncommitted(self.path)
+
+    def head(self) -> str | None:
+        position = self.position()
+        return position.head if position else None
+
+    async def record(self, run: LiveRun, key: str, *, full: bool = False) -> TreeId:
+        if self.storage.track(run).may_have_written:
+            self.note_branch(run, self.position())
+        return await super().record(run, key, full=full)
+
+    def note_branch(self, run: LiveRun, position: GitPosition | None) -> None:
+        """Store the branch on which a run in place is to go on."""
+        track = self.storage.track(run)
+        if position and track.checked_out != (branch := position.branch or ""):
+            track.checked_out = branch
+            run.journal.attach(lambda db: runs.set_checked_out(db, run.id, branch))
+
+    def check_branch(self, row: runs.RunRow) -> None:
+        """Refuse to go on with a run in place after a person has switched to another branch."""
+        if row.checked_out is None or not row.here or (position := self.position()) is None:
+            return
+        if (position.branch or "") != row.checked_out:
+            then, now = branch_text(row.checked_out), branch_text(position.branch)
+            raise Conflict(
+                "BRANCH_CHANGED",
+                f"{row.id} works in this checkout and stopped on {then}, which is now on {now}.",
+                f"Switch back to {then}, or end the run with `elsabro cancel {row.id}`.",
+            )
+
+    @asynccontextmanager
+    async def turn(self, on_wait: Callable[[], object] | None = None) -> AsyncIterator[None]:
+        """Keep other runs' writing agents out. The wait counts toward no time limit."""
+        scope = current()
+        run = scope.run
+
+        def waiting() -> None:
+            run.emit(Note("workspace.waiting", scope.key))
+            if on_wait:
+                on_wait()
+
+        async with AsyncExitStack() as held:
+            with scope.setting.untimed(), run.busy():
+                await held.enter_async_context(self._turns.take(run.id, waiting))
+            yield
+
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[None]:
+        """This lock spans processes, and taking it finishes a restore that was cut short."""
+        async with self._lock.hold():
+            if move := self._runtime.store.read(checkpoints.unfinished_move):
+                await self._carry_out(move)
+            yield
+
+    async def recover(self) -> None:
+        """Return once no restore is under way or unfinished."""
+        if self._runtime.store.read(checkpoints.unfinished_move):
+            async with self.changing():
+                pass
+
+    async def move(self, move: Move, run: LiveRun | None, first: Op[object]) -> dict[str, str]:
+        """Carry out a restore's changes, and return the paths left alone, with the reasons.
+
+        The move is stored before it begins, in one transaction with `first` and with what `run`
+        has yet to commit. From then on a crash cannot stop it.
+        """
+        ops: list[Op[object]] = [first, lambda db: checkpoints.begin_move(db, move)]
+        if run:
+            for op in ops:
+                run.journal.attach(op)
+            await run.journal.commit()
+        else:
+            await self._runtime.store.write(lambda db: [op(db) for op in ops])
+        return await self._carry_out(move)
+
+    async def _carry_out(self, move: Move) -> dict[str, str]:
+        storage, left_out = self.storage, set(map(os.fsdecode, move.left_out))
+        changes = await storage.in_thread(storage.trees.diff, move.source, move.target)
+        left = await self.write([change for change in changes if change.path not in left_out])
+        await self._runtime.store.write(checkpoints.end_move)
+        return left
+
+
+def branch_text(branch: str | None) -> str:
+    return f"the branch {branch}" if branch else "a detached HEAD"

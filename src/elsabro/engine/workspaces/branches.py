@@ -1,0 +1,151 @@
+"""The workspaces of parallel branches, and the throwaway ones of reading agents."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+from msgspec.structs import replace
+
+from elsabro.engine.files import Folder, Place, watched
+from elsabro.engine.run import LiveRun
+from elsabro.engine.scope import Scope, current
+from elsabro.engine.steps import record
+from elsabro.model.ids import TreeId
+
+if TYPE_CHECKING:
+    from elsabro.engine.workspaces.workspace import Workspace
+
+T = TypeVar("T")
+
+Isolation = Literal["shared", "copy", "on_write"]
+"""`on_write` is for branches that cannot be known to write: the first writing agent gives the
+branch its workspace. It costs next to nothing when there is none."""
+
+
+async def run_branch(mode: Isolation, work: Callable[[], Awaitable[T]]) -> T:
+    """Run `work` in the branch's own scope. What it wrote is merged only if it returns."""
+    scope = current()
+    if mode == "shared" or not watched(scope.run):
+        return await work()
+    outer, branch = scope.setting, Branch(scope)
+    scope.setting = replace(outer, folder=branch)
+    try:
+        if mode == "copy":
+            await branch.begin()
+        output = await work()
+        if branch.is_open:
+            from elsabro.engine.workspaces.merging import merge_branch
+
+            await merge_branch(branch.workspace)
+        return output
+    except BaseException:
+        await branch.abandon()
+        raise
+    finally:
+        scope.setting = outer
+
+
+class Branch:
+    """The `Place` of a parallel branch. Until `isolate` is called it stands for its parent."""
+
+    def __init__(self, scope: Scope, start: TreeId | None = None) -> None:
+        self._scope = scope
+        self._parent = scope.setting.folder
+        self._key = scope.next_key("copy")
+        self._start = start
+        self._isolated = False
+
+    @cached_property
+    def workspace(self) -> "Workspace":
+        from elsabro.engine.workspaces.workspace import Workspace
+
+        scope = self._scope
+        return Workspace(scope.run, self._parent, self._key, _name(scope), self._start)
+
+    @property
+    def _place(self) -> Place:
+        return self.workspace if self._isolated else self._parent
+
+    @property
+    def path(self) -> Path:
+        return self._place.path
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return self._place.env
+
+    @property
+    def is_open(self) -> bool:
+        """True if it has had a workspace, here or anywhere, that has not been merged."""
+        return self._isolated and self.workspace.build is not None
+
+    def isolate(self) -> None:
+        """Isolate the parent too: if that fails, what was merged into it must go no further."""
+        self._parent.isolate()
+        self._isolated = True
+
+    async def begin(self) -> None:
+        async def make() -> TreeId:
+            await self.enter()
+            return self.workspace.origin
+
+        self.isolate()
+        await record("copy", None, make, key=f"{self._key}/made")
+
+    async def enter(self) -> Folder:
+        return await self._place.enter()
+
+    def on_disk(self) -> Folder | None:
+        return self._place.on_disk()
+
+    async def record(self, run: LiveRun, key: str, *, full: bool = False) -> TreeId:
+        return await self._place.record(run, key, full=full)
+
+    async def abandon(self) -> None:
+        """If the whole run is stopping, the workspace stays: the run may only be pausing."""
+        run = self._scope.run
+        if not self._isolated or run.stopping:
+            return
+        from elsabro.engine.workspaces.workspace import abandon
+
+        with run.busy():
+            closing = asyncio.create_task(abandon(self.workspace))
+            # A sibling's failure cancels this branch too, and must not hide this branch's own.
+            while not closing.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([closing])
+        closing.result()
+
+
+@asynccontextmanager
+async def throwaway(key: str, name: str) -> AsyncIterator[Folder]:
+    """Put the present scope in a copy of its folder, of which nothing is kept."""
+    from elsabro.engine.workspaces import building
+    from elsabro.engine.workspaces.stored import environment
+    from elsabro.workspace import git
+
+    scope = current()
+    run, outer = scope.run, scope.setting
+    source = await outer.folder.enter()
+    origin, site = await source.snapshot(run), run.runtime.sites.site(run.id, key)
+    folder, stamp = await building.create(
+        run, site, key, name, origin, source, git.position(source.path)
+    )
+    folder.env = environment(run.runtime, run.settings, site)
+    scope.setting = replace(outer, folder=folder)
+    try:
+        await building.set_up(run, folder, stamp, folder.env)
+        yield folder
+    finally:
+        scope.setting = outer
+        await building.release(run, site, folder, stamp, keep=False)
+
+
+def _name(scope: Scope) -> str:
+    last = scope.key.rpartition("/")[2]
+    if "#" in last:  # a step of its own, such as a member's turn
+        return scope.node or last
+    return f"item {last.partition('-')[0]} of {scope.node}" if last[:1].isdigit() else last

@@ -1,0 +1,167 @@
+"""Putting a workspace on the disk, and taking it off again."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
+
+from elsabro.engine.files import Folder
+from elsabro.engine.run import LiveRun, log
+from elsabro.engine.workspaces.stored import folder_at
+from elsabro.model.errors import ElsabroError
+from elsabro.model.events import WorkKept
+from elsabro.model.ids import TreeId
+from elsabro.model.workspaces import ROOT, GitPosition, Kept
+from elsabro.processes import Launcher, argv_of
+from elsabro.workspace import dependencies, git, unversioned
+from elsabro.workspace.scan import Scan
+from elsabro.workspace.sites import Site, Stamp, boot_id, remove_tree
+from elsabro.workspace.trees import shown
+from elsabro.workspace.work import without
+
+_OUTPUT_TAIL = 2000
+_MAX_LISTED = 1000
+
+
+async def create(
+    run: LiveRun,
+    site: Site,
+    key: str,
+    name: str,
+    origin: TreeId,
+    source: Folder | None,
+    start: GitPosition | None,
+) -> tuple[Folder, Stamp]:
+    """Give a site the files of `origin`, and git and dependencies like those of `source`.
+
+    The stamp is returned unwritten. A worker's own workspace has no `source`.
+    """
+    runtime, storage, trees = run.runtime, run.storage, run.storage.trees
+    links = [str(link) for link in dict.fromkeys(map(PurePosixPath, run.settings.workspace.link))]
+    found = await find_dependencies(run, source) if source else []
+    private = [path for path in found if not any(Path(path).is_relative_to(to) for to in links)]
+    stamp = Stamp(key, name, origin, links, "", private, boot=boot_id())
+    files = await storage.in_thread(without, trees, origin, [*links, *private])
+
+    held = await storage.to_the_end(runtime.sites.take, site)
+    folder = folder_at(runtime, site, stamp)
+    swept = held and trees.objects.missing([bytes.fromhex(held)])
+    if swept or not await folder.fill(run.settings, held, files):
+        folder.close()
+        await storage.to_the_end(site.clear)
+        await folder.fill(run.settings, None, files)
+
+    await attach_git(run, site, stamp, source, start)
+    if source:
+        excluded = _excluded(run, origin)
+        copied = [*private, *(path for path in excluded if (source.path / path).is_file())]
+        sides = (source.path, site.path)
+        await storage.to_the_end(
+            dependencies.sync, *sides, copied, site.dependency_record, runtime.root
+        )
+        _link(site, source.path, links)
+    return folder, stamp
+
+
+async def attach_git(
+    run: LiveRun, site: Site, stamp: Stamp, source: Folder | None, start: GitPosition | None
+) -> None:
+    hidden, storage = [*stamp.links, *stamp.dependencies], run.storage
+    places = (site.files, site.path, source.path if source else None)
+    await storage.to_the_end(git.attach, storage.trees, *places, start, None, hidden)
+
+
+async def find_dependencies(run: LiveRun, folder: Folder) -> list[str]:
+    """The paths of `workspace.include` that a folder was given, or has come to have."""
+    scan, storage = folder.last_scan or await folder.scan(run.settings), run.storage
+    patterns = run.settings.workspace.include
+    found = await storage.in_thread(
+        dependencies.find, storage.trees, scan.tree, folder.path, scan.ignored, patterns
+    )
+    return list(dict.fromkeys([*folder.dependencies, *found]))
+
+
+def _link(site: Site, source: Path, links: list[str]) -> None:
+    for link in links:
+        target, place = source / link, site.path / link
+        # Beneath a link, the new one would land outside the workspace.
+        if target.exists() and place.parent.resolve() == place.parent:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            place.symlink_to(target.resolve())
+
+
+async def set_up(run: LiveRun, folder: Folder, stamp: Stamp, env: Mapping[str, str]) -> Stamp:
+    """Run `workspace.setup`, and add to the stamp what the workspace then holds."""
+    if setup := run.settings.workspace.setup:
+        launcher = Launcher(run.runtime.processes, run.id, stamp.key, folder.path, env)
+        done = await launcher.run(argv_of(setup))
+        if done.exit_code:
+            said = (done.stderr.strip() or done.stdout.strip())[-_OUTPUT_TAIL:]
+            message = f"workspace.setup exited with {done.exit_code} for {stamp.name}.\n{said}"
+            hint = "Fix the cause and `elsabro resume`, with `--reload` if you change the setting."
+            raise ElsabroError("SETUP_FAILED", message.strip(), hint)
+    paths = _unversioned(run, folder, await folder.scan(run.settings))
+    times = await run.storage.in_thread(unversioned.last_changes, folder.path, paths)
+    return replace(stamp, unversioned=times)
+
+
+def _excluded(run: LiveRun, tree: TreeId) -> list[str]:
+    return [os.fsdecode(path) for path, _ in run.storage.trees.snapshot(tree).excluded]
+
+
+def _unversioned(run: LiveRun, folder: Folder, scan: Scan) -> list[str]:
+    """The paths that the snapshot left out, but for caches and dependencies."""
+    ignored = map(os.fsdecode, scan.ignored)
+    worth = [path for path in ignored if not dependencies.is_cache(folder.path, path)]
+    return [*worth, *_excluded(run, scan.tree)]
+
+
+def unstorable(run: LiveRun, folder: Folder, stamp: Stamp, seen: TreeId) -> list[str]:
+    """Files that steps made, which are not ignored and yet fit in no tree."""
+    return unversioned.changed(folder.path, _excluded(run, seen), stamp.unversioned)
+
+
+async def release(run: LiveRun, site: Site, folder: Folder, stamp: Stamp, *, keep: bool) -> None:
+    """Pool or remove a workspace whose versioned work is safe.
+
+    With `keep`, the files that steps made and no snapshot holds are first moved to the run's own
+    folder. A workspace that will not go is no failure of the run.
+    """
+    storage, sites = run.storage, run.runtime.sites
+    try:
+        scan = await folder.scan(run.settings, full=True)
+        await storage.to_the_end(git.detach, site.files, site.path)
+        repositories = list(map(os.fsdecode, scan.repositories))
+        if keep:
+            await _keep(run, folder, stamp, [*_unversioned(run, folder, scan), *repositories])
+        site.unseal()
+        if stamp.intact and sites.has_room() and not await storage.in_thread(site.is_occupied):
+            litter = [*map(os.fsdecode, scan.ignored), *_excluded(run, scan.tree), *repositories]
+            await storage.to_the_end(_clean, site, [*stamp.links, *litter])
+            tree = (await folder.scan(run.settings)).tree
+            await storage.to_the_end(folder.close)
+            await storage.to_the_end(sites.give_back, site, tree)
+        else:
+            folder.close()
+            await storage.to_the_end(site.remove)
+    except OSError as error:
+        log.warning("Cannot remove the workspace %s: %s", site.path, error)
+
+
+def _clean(site: Site, paths: list[str]) -> None:
+    for place in (site.path / path for path in paths):
+        if place.parent.resolve() == place.parent:  # nothing is removed through a link
+            remove_tree(place)
+    dependencies.release(site.path, site.dependency_record)
+
+
+async def _keep(run: LiveRun, folder: Folder, stamp: Stamp, paths: list[str]) -> None:
+    storage = run.storage
+    if made := await storage.in_thread(unversioned.changed, folder.path, paths, stamp.unversioned):
+        name = "workspace" if stamp.key == ROOT else git.slug(stamp.name)
+        target = unversioned.unused(run.runtime.sites.kept_files(run.id) / name)
+        target.mkdir(0o700, parents=True)
+        run.emit(WorkKept(Kept(shown(bytes(target)), sorted(map(shown, made))[:_MAX_LISTED])))
+        await run.journal.commit()
+        await storage.to_the_end(unversioned.move_all, folder.path, target, made)
