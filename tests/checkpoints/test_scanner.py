@@ -196,6 +196,24 @@ def test_a_watched_scan_lists_only_the_way_to_a_change(workspace, scanner, liste
     assert len(listed) == 5
 
 
+def test_the_index_and_the_covered_tree_count_in_folders_that_did_not_change(
+    trees, workspace, scanner
+):
+    workspace.git("init")
+    workspace.write(".gitignore", "*.log")
+    workspace.write("a/b/c.log", "x")
+    without = start_watching(scanner)
+
+    workspace.git("add", "-f", "a/b/c.log")
+    assert scanner.glance(OPTIONS) is None
+    tracked = scanner.scan(OPTIONS)
+    assert paths(trees, tracked) == {".gitignore", "a/b/c.log"}
+
+    workspace.git("read-tree", "--empty")
+    assert scanner.scan(OPTIONS) == without
+    assert scanner.scan(ScanOptions(covered=tracked.tree)) == tracked
+
+
 def swap_folders(root):
     (root / "a").rename(root / "spare")
     (root / "d").rename(root / "a")
