@@ -2,7 +2,17 @@
 
 import pytest
 
-from support.isolation import LINES, agent, copies, flow, gate, lines_with, parallel, phase, put
+from support.isolation import (
+    LINES,
+    agent,
+    copies,
+    flow,
+    gate,
+    lines_with,
+    parallel,
+    phase,
+    put,
+)
 
 
 async def clashing(project, workspace, ours, theirs, **config):
@@ -30,7 +40,14 @@ async def test_three_writers_two_on_one_line_lose_nothing_and_ask_with_both_vers
     run = await project.run(flow(workspace, parallel(*writers)))
     (question,) = run.interrupts
     assert (run.status, question.type, question.expires_at) == ("PAUSED", "decision", None)
-    assert [o.id for o in question.options] == ["ours", "theirs", "agent", "manual", "abort"]
+    assert [o.id for o in question.options] == [
+        "agent",
+        "both",
+        "manual",
+        "ours",
+        "theirs",
+        "abort",
+    ]
     (place,) = question.display.data
     assert (place["file"], place["line"], place["base"]) == ("a.txt", 2, "line 2")
     assert {place["ours"], place["theirs"]} == {"by one", "by two"}

@@ -11,9 +11,10 @@ from support.isolation import (
     LINES,
     agent,
     commit,
-    contents,
     copies,
     flow,
+    folder_of,
+    gate,
     lines_with,
     once_there,
     parallel,
@@ -56,19 +57,28 @@ async def test_a_copy_holds_the_work_of_its_needs(project, workspace):
     assert not where.startswith(str(workspace.root))
 
 
-async def test_readers_and_those_who_opt_out_share_the_workspace(project, workspace):
-    reader = agent("reader", "pwd", agent="reader")
-    mixed = parallel(reader, agent("a", "true"), agent("b", "true"))
+async def test_branches_that_opt_out_share_the_runs_workspace(project, workspace):
     shared = parallel(agent("c", "pwd"), agent("d", "pwd"), id="shared", isolation="none")
-    run = await project.run(flow(workspace, mixed, shared))
-    assert {run.nodes[id].output.strip() for id in ("reader", "c", "d")} == {str(workspace.root)}
+    run = await project.run(flow(workspace, shared, gate("hold")))
+    assert {run.nodes[id].output.strip() for id in "cd"} == {run.workspace.path}
+
+
+@pytest.mark.parametrize("mode", ["isolated", "inPlace"])
+async def test_a_readers_commands_work_in_a_copy_that_is_thrown_away(project, workspace, mode):
+    workspace.write("a.txt", "old\n")
+    commit(workspace)
+    reader = agent("reader", "cat a.txt; git checkout -q a.txt; touch junk", agent="reader")
+    run = await project.run(flow(workspace, agent("w", "echo new > a.txt"), reader), mode=mode)
+    assert (run.status, run.nodes["reader"].output.strip(), copies()) == ("COMPLETE", "new", [])
+    assert workspace.git("status", "--short") == " M a.txt\n"
 
 
 @pytest.mark.parametrize("linked", [False, True], ids=["repository", "git worktree"])
-async def test_git_works_in_a_copy_and_writes_nothing_to_the_users(workspace, monkeypatch, linked):
+async def test_git_works_in_a_copy_and_its_commits_are_delivered_or_kept(
+    workspace, monkeypatch, linked
+):
     workspace.write("a.txt", LINES)
     commit(workspace)
-    users = workspace / ".git"
     if linked:
         workspace.git("worktree", "add", "-q", "../linked")
         workspace.root = workspace.root.with_name("linked")
@@ -76,13 +86,18 @@ async def test_git_works_in_a_copy_and_writes_nothing_to_the_users(workspace, mo
     workspace.git("add", "staged")
     workspace.write("a.txt", lines_with(l1="uncommitted"))
     monkeypatch.setenv("GIT_DIR", workspace.git("rev-parse", "--absolute-git-dir").strip())
-    before = contents(users)
     script = """touch new; git status --short; git diff | grep '^+u'; git log --format=%s
         git add -A; git commit -qm mine; git branch other; echo x > x; git stash -qu"""
     async with elsabro.open(workspace.root) as project:
         said = await beside_another(project, workspace, script)
     assert said.splitlines() == ["M a.txt", "A  staged", "?? new", "+uncommitted", "start"]
-    assert contents(users) == before
+    assert workspace.git("log", "--format=%s").split() == ["mine", "start"]
+    assert workspace.git("status", "--short") == workspace.git("stash", "list") == ""
+    assert "other" not in workspace.git("branch")
+    (stash,) = workspace.git(
+        "for-each-ref", "--format=%(refname)", "refs/elsabro/**/stash/*"
+    ).split()
+    assert workspace.git("show", f"{stash}^3:x") == "x\n"
     assert (workspace / "new").exists()
 
 
@@ -90,6 +105,7 @@ async def test_in_a_part_of_a_repository_git_works_and_outer_ignore_rules_hold(p
     workspace.write("a.txt", LINES)
     workspace.write("../.gitignore", "*.pyc\n")
     workspace.git("init", "-q", "..")
+    workspace.git("add", "a.txt")
     script = put(1, "new") + "git diff --name-only; touch a.pyc"
     assert await beside_another(project, workspace, script) == "a.txt"
     assert not (workspace / "a.pyc").exists()
@@ -101,7 +117,8 @@ async def test_links_are_there_but_are_never_merged(project, workspace):
     workspace.write("node_modules/not-ignored", "kept")
     commit(workspace)
     script = "cat .venv/tool node_modules/*; test -L .venv; rm node_modules; mkdir node_modules; touch node_modules/x"
-    assert await beside_another(project, workspace, script) == "toolkept"
+    config = {"workspace": {"link": [".venv", "node_modules"]}}
+    assert await beside_another(project, workspace, script, config=config) == "toolkept"
     assert os.listdir(workspace / "node_modules") == ["not-ignored"]
     assert not (workspace / ".venv").is_symlink()
 
@@ -175,10 +192,12 @@ async def test_a_merge_never_covers_a_file_that_no_checkpoint_holds(project, wor
     workspace.write("big", "x" * 200)
     config = {"workspace": {"maxFileBytes": 100}}
     run = await beside_another(project, workspace, script, "FAILED", config=config)
-    assert "All was merged but for:\nbig" in run.error.message
-    assert (workspace / "big").read_text() == "x" * 200
-    (workspace / "big").unlink()
-    assert (await project.resume(run.id)).status == "COMPLETE"
+    for folder in (folder_of(run), workspace.root):
+        assert run.status == "FAILED" and f"merged into {folder}" in run.error.message
+        assert (workspace / "big").read_text() == (folder / "big").read_text() == "x" * 200
+        (folder / "big").unlink()
+        run = await project.resume(run.id)
+    assert run.status == "COMPLETE"
     assert (workspace / "big").read_text()[0] in "t1"
 
 
@@ -214,8 +233,9 @@ async def test_a_mapped_item_gets_a_copy_at_its_first_writing_agent(workspace):
 
     async with elsabro.open(workspace.root, config={"agents": AGENTS}) as project:
         run = await project.run(mapped)
+        own = run.workspace.path
         run = await project.respond(run.interrupts[0].id, "approve")
-    shared = [[place == str(workspace.root) for place in places] for places in run.output]
+    shared = [[place == own for place in places] for places in run.output]
     assert shared == [[True, False], [True, False], [True, True]]
     assert len(calls) == 6
     assert set(os.listdir(workspace.root)) == {".planning", "a", "b"}
@@ -256,7 +276,7 @@ async def test_a_cache_folder_that_cannot_be_written_is_a_clear_error(
 ):
     monkeypatch.setenv("XDG_CACHE_HOME", str(workspace.write("../a-file", "")))
     run = await beside_another(project, workspace, "touch a", "FAILED")
-    assert "Cannot keep a copy" in run.error.message
+    assert "Cannot keep a workspace" in run.error.message
     monkeypatch.delenv("XDG_CACHE_HOME")
     assert (await project.resume(run.id)).status == "COMPLETE"
 

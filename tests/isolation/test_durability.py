@@ -14,6 +14,7 @@ from support.isolation import (
     agent,
     copies,
     flow,
+    folder_of,
     gate,
     lines_with,
     once_there,
@@ -54,13 +55,13 @@ async def test_a_copy_survives_a_pause_as_it_is(project, workspace, ledger):
 
 
 async def test_a_lost_copy_is_rebuilt_and_a_merged_one_is_not(project, workspace, ledger):
-    config = {"workspace": {"setup": f"echo setup >> {ledger}; mkdir made && echo $$ > made/id"}}
+    config = {"workspace": {"setup": f"echo setup >> {ledger}; mkdir -p made && echo $$ > made/id"}}
     run = await project.run(paused_midway(workspace, ledger, config=config))
     shutil.rmtree(copies()[0])
     assert (await approve(project, run)).status == "COMPLETE"
     assert (workspace / "work").read_text() == "1\n2\n"
     assert not (workspace / "made").exists()
-    assert ledger.lines[3:] == ["setup", "second"]
+    assert ledger.lines[4:] == ["setup", "second"]
 
 
 async def test_a_restore_takes_the_copy_back_too(project, workspace, ledger):
@@ -116,7 +117,7 @@ async def test_cancelling_a_paused_run_saves_the_work_and_removes_the_copy(
 async def test_a_failed_branch_is_saved_and_not_merged(project, workspace):
     nodes = agent("bad", "touch half; exit 1"), agent("good", "touch good")
     run = await project.run(flow(workspace, parallel(*nodes, policy="continue_all"), gate("hold")))
-    assert (copies(), (workspace / "good").exists()) == ([], True)
+    assert (copies(), (folder_of(run) / "good").exists()) == ([], True)
     assert (await approve(project, run)).status == "COMPLETE"
     assert await unmerged(project) == [["half"]]
 
@@ -151,13 +152,13 @@ async def test_a_merged_branch_that_an_edited_flow_runs_again_is_merged_again(pr
     run = await project.run(flow(workspace, group(), gate("hold")))
     flow(workspace, group(agent("added", "test -e b; echo 2 >> a")), gate("hold"))
     await project.resume(run.id, reload=True)
-    assert ((workspace / "a").read_text(), copies()) == ("1\n2\n", [])
+    assert ((folder_of(run) / "a").read_text(), copies()) == ("1\n2\n", [])
 
 
 async def test_a_merge_waits_for_another_runs_writing_agent(project, workspace, tmp_path):
     at_work, leave = tmp_path / "at-work", tmp_path / "leave"
     other = await project.start(
-        flow(workspace, agent("w", f"touch {at_work}; {once_there(leave)} ls"))
+        flow(workspace, agent("w", f"touch {at_work}; {once_there(leave)} ls")), mode="inPlace"
     )
     await asyncio.to_thread(eventually, at_work.exists)
     run = await project.start(

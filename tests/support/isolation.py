@@ -57,6 +57,11 @@ def copies():
     return [path.parent for path in Path(os.environ["HOME"]).rglob("run_*-*/files/*/.git")]
 
 
+def folder_of(run):
+    """Where a run that can go on has its files."""
+    return Path(run.workspace.path)
+
+
 def commit(workspace):
     workspace.git("init", "-q", "-b", "main")
     workspace.git("add", "-A")

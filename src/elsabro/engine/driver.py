@@ -129,14 +129,14 @@ def _unanswered(state: RunState) -> Iterator[str]:
 async def _leave_files(run: LiveRun, how: RunStopped) -> None:
     """Save what the run's folders hold, and remove the workspaces that it is done with."""
     state = run.state
+    over = how.status is RunStatus.COMPLETE or (how.status is RunStatus.CANCELLED and not how.retry)
     if how.status in ENDED and files.watched(run) and (state.restored_seq or state.agents):
         from elsabro.engine.workspaces.workspace import close_branches
 
-        await close_branches(run)
+        await close_branches(run, final=over or state.remote)
     await checkpoints.at_stop(run, how)
     if run.delivery:
-        cancelled = how.status is RunStatus.CANCELLED and not how.retry
-        await run.delivery.stop(over=cancelled or how.status is RunStatus.COMPLETE)
+        await run.delivery.stop(over=over)
 
 
 async def _record_stop(run: LiveRun, how: RunStopped, awaited: set[str]) -> None:

@@ -109,10 +109,8 @@ class Branch:
         run = self._scope.run
         if not self._isolated or run.stopping:
             return
-        from elsabro.engine.workspaces.workspace import abandon
-
         with run.busy():
-            closing = asyncio.create_task(abandon(self.workspace))
+            closing = asyncio.create_task(self.workspace.abandon(final=False))
             # A sibling's failure cancels this branch too, and must not hide this branch's own.
             while not closing.done():
                 with suppress(asyncio.CancelledError):

@@ -1,5 +1,6 @@
 """Asking a person about a merge conflict, and doing as they say."""
 
+from pathlib import Path
 from typing import NamedTuple, cast
 
 from msgspec.structs import replace
@@ -42,6 +43,8 @@ class Sides(NamedTuple):
     theirs: str
     offers_branch: bool = False
     """True if the work can become a git branch instead."""
+    folder: Path | None = None
+    """Where `ours` is, for a person who wants to edit it."""
 
 
 class Unmerged(NamedTuple):
@@ -104,7 +107,7 @@ def _question(
         and f"Leave {ours} as it is, and put the work on a git branch",
         "agent": f"Have {_resolver(sides.workspace)} resolve them",
         "both": can_keep_both and "Keep the lines of both sides, ours first",
-        "manual": f"Merge the rest, and pause while I edit {ours}",
+        "manual": f"Merge the rest, and pause while I edit {sides.folder or ours}",
         "ours": f"Keep these places as {ours} has them",
         "theirs": f"Take these places from {theirs}",
         "abort": "End the run, and merge none of it",
@@ -115,7 +118,7 @@ def _question(
         trigger="merge_clash",
         timeout=Duration(0),
         display=Display(
-            title=f"The edits of {theirs} conflict with {ours}",
+            title=f"The edits of {theirs} conflict with others",
             content=f"`ours` is {ours}. `theirs` is the work of {theirs}{saved}. The answer is for"
             " these places alone: the rest merges by itself.",
             data=places,

@@ -58,11 +58,13 @@ async def merge_into(
             if result != ours and (favour or not conflicts):
                 changes = await storage.in_thread(storage.trees.diff, ours, result)
                 if in_the_way := await storage.in_thread(obstacles, folder.path, changes):
-                    raise _blocked("Nothing was merged, because of:", in_the_way)
+                    raise _blocked(
+                        f"Nothing was merged into {folder.path}, because of:", in_the_way
+                    )
                 await folder.secure(settings, changes)
                 await before_writing(ours, result)
                 if left := await folder.write(changes):
-                    raise _blocked("All was merged but for:", left)
+                    raise _blocked(f"All was merged into {folder.path} but for:", left)
     return Merged(ours, result, conflicts)
 
 
@@ -94,8 +96,9 @@ async def merge_branch(branch: Workspace) -> None:
         work = await branch.work()
     build = branch.build
     assert parent and build, "only an open branch is merged"
-    nested = parent.path != run.folder.path
-    sides = Sides(branch, f"the copy in {parent.path}" if nested else "the workspace", branch.name)
+    in_checkout = parent.path == run.runtime.checkout.path
+    ours = "your checkout" if in_checkout else "the workspace"
+    sides = Sides(branch, ours, branch.name, folder=parent.path)
     with Container("merge", "merge"):
         answers = await merge_or_ask(sides, build.origin, work, partial(_land, branch, work))
         await record("hand-over", build.opened, partial(_hand_over, branch))
@@ -179,7 +182,7 @@ async def move_unstorable(workspace: Workspace, folder: Folder) -> None:
                 )
         await folder.withhold(run)
     if left:
-        raise _blocked("All was merged but for:", left)
+        raise _blocked(f"All was merged into {folder.path} but for:", left)
 
 
 def _blocked(lead: str, reasons: dict[str, str]) -> ElsabroError:

@@ -232,6 +232,24 @@ class Workspace(StoredWorkspace):
         self._opened = None
         self._announce_path(None)
 
+    async def abandon(self, *, final: bool) -> None:
+        """Close a branch's workspace without merging it. Its commits are kept in its parent.
+
+        Unless that is `final`, one that could not be rebuilt stays, for `resume` to go on in.
+        """
+        run = self.run
+        if (folder := self.on_disk()) and (stamp := self.site.stamp()):
+            await self.record(run, self.key, full=True)
+            if not final and (files := self.unstorable()):
+                await folder.withhold(run)
+                await self._save_unmerged(stamp)
+                self.note("copy.kept", path=shown(bytes(self.path)), files=[*map(shown, files)])
+                return
+        await self.close()
+        if self.git_work and self.parent:
+            await self.hand_over_git(await self.parent.enter(), advance=False)
+            await self.parent.record(run, self.key)
+
     async def rest(self) -> None:
         """Leave it on the disk for the run's next owner, who may come after a power cut."""
         if folder := self.on_disk():
@@ -244,7 +262,7 @@ class Workspace(StoredWorkspace):
         self.run.emit(Note(name, self.key, {"branch": self.name, **data}))
 
 
-async def close_branches(run: LiveRun) -> None:
+async def close_branches(run: LiveRun, *, final: bool) -> None:
     """Save and remove the workspaces of a run's branches, also those that no replay came by."""
     for site in run.runtime.sites.of_run(run.id):
         stamp = site.stamp()
@@ -254,16 +272,8 @@ async def close_branches(run: LiveRun) -> None:
             elif stamp.key != ROOT:
                 workspace = Workspace(run, run.folder, stamp.key, stamp.name)
                 workspace.site = site
-                await abandon(workspace)
+                await workspace.abandon(final=final)
         except StoreError:
             raise
         except (ElsabroError, OSError) as error:  # no reason for the run not to end as it does
             log.warning("The workspace %s stays: %s", site.path, error)
-
-
-async def abandon(workspace: Workspace) -> None:
-    """Close a branch's workspace without merging it. Its commits are kept in its parent."""
-    await workspace.close()
-    if workspace.git_work and workspace.parent:
-        await workspace.hand_over_git(await workspace.parent.enter(), advance=False)
-        await workspace.parent.record(workspace.run, workspace.key)
