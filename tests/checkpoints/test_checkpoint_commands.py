@@ -174,10 +174,14 @@ for words in ("checkpoint save start", "run flow.yaml", "checkpoint diff start")
 
 
 def test_resume_from_says_what_it_takes_back_and_where_that_is(workspace):
-    flow = workspace.write("flow.yaml", "nodes: [{id: a, type: shell, run: 'true'}]")
+    flow = workspace.write("flow.yaml", "nodes: [{id: a, type: shell, run: 'echo $$ > made'}]")
     run = workspace.json("run", flow)
+    first = (workspace / "made").read_text()
     workspace.write("notes.txt", "mine")
     said = workspace.cli("resume", run["id"], "--from", "a").stderr
-    kept = said.partition("Taken back: notes.txt. What was there is kept in ")[2].partition(".")[0]
+    kept = said.partition("Taken back: made. What was there is kept in ")[2].partition(".")[0]
+    assert (workspace / "notes.txt").read_text() == "mine" and (
+        workspace / "made"
+    ).read_text() != first
     workspace.cli("checkpoint", "restore", kept)
-    assert (workspace / "notes.txt").read_text() == "mine"
+    assert (workspace / "made").read_text() == first

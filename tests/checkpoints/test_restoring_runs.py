@@ -106,7 +106,7 @@ async def test_checkpoints_left_behind_say_so_and_still_restore(project, workspa
 
     await project.checkpoints.restore(restored.undo_checkpoint_id)
     assert (await project.checkpoints.show(last.checkpoint_id)).execution.status == "ACTIVE"
-    assert (await project.resume()).status == "COMPLETE"
+    assert (await project.status()).status == "COMPLETE"
     assert out(workspace) == ["one", "two", "three"]
     history = (await project.checkpoints.save(run=run.id)).history
     assert {"INIT", "RESUME", "ROLLBACK", "ROLLBACK_TARGET"} <= {

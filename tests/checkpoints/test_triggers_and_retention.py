@@ -54,7 +54,7 @@ async def test_the_document_tells_the_state_of_the_run(workspace):
     async with opened(workspace) as project:
         run = await project.run(workspace.write("flow.yaml", FLOW))
         edited = await project.checkpoints.show(await first(project, run, "FILE_MODIFY"))
-        waiting = await project.checkpoints.save("waiting")
+        waiting = await project.checkpoints.save("waiting", run=run.id)
         await project.respond(run.interrupts[0].id, "approve")
         ended = await project.checkpoints.save(run=run.id)
         difference = await project.checkpoints.diff(edited.checkpoint_id, "waiting")
@@ -186,7 +186,7 @@ async def test_a_sweep_spares_a_snapshot_that_is_half_stored(workspace):
         assert (await other.checkpoints.verify()).ok
 
 
-async def test_writing_agents_of_different_runs_take_turns(workspace):
+async def test_writing_agents_of_different_runs_in_place_take_turns(workspace):
     at_work, waits, most = [], asyncio.Queue(), 0
 
     async def coder(request):
@@ -208,7 +208,7 @@ async def test_writing_agents_of_different_runs_take_turns(workspace):
         testing.open, workspace.root, testing.Script({"coder": coder}), on_event=on_event
     )
     async with process() as one, process() as two:
-        runs = await asyncio.gather(one.run(flow), one.run(flow), two.run(flow))
+        runs = await asyncio.gather(*(p.run(flow, mode="inPlace") for p in (one, one, two)))
     assert most == 1 and {run.status for run in runs} == {"COMPLETE"}
 
 

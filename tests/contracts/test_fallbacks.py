@@ -94,7 +94,7 @@ async def test_cached_gives_only_a_recent_result_of_the_same_request_and_files(w
 async def test_nothing_is_cached_of_a_call_that_changed_files_or_when_told_not_to(workspace):
     script = Script(
         {
-            "w": InTurn(lambda: workspace.write("made", "x").name, BROKEN),
+            "w": InTurn(lambda _, session: (session.cwd / "made").write_text("x"), BROKEN),
             "a": InTurn("ok", BROKEN),
         }
     )

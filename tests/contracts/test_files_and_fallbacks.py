@@ -4,8 +4,10 @@ import pytest
 
 from elsabro import testing
 from elsabro.model.time import Clock
+from elsabro.model.views import describe
 from elsabro.testing import InTurn, Script, failure
 from support.calls import Gate, calling, logged, until
+from support.isolation import folder_of
 
 TO_B = [{"type": "alternative_agent", "agent": "b"}]
 
@@ -53,7 +55,7 @@ async def test_a_retry_by_the_same_agent_keeps_its_edits(workspace):
 
 async def test_files_stay_as_they_are_where_a_sibling_wrote_meanwhile(workspace):
     async def slow_mess(request, session):
-        await until((workspace / "sibling.txt").exists)
+        await until((session.cwd / "sibling.txt").exists)
         return makes_a_mess(request, session)
 
     async def sibling(ctx):
@@ -74,7 +76,7 @@ async def test_files_stay_as_they_are_where_a_sibling_wrote_meanwhile(workspace)
 async def test_a_persons_edit_between_two_attempts_is_not_taken_back(workspace):
     def edit(state, event):
         if getattr(event, "name", None) == "retry.scheduled":
-            workspace.write("notes.txt", "mine")
+            (folder_of(describe(state)) / "notes.txt").write_text("mine")
 
     script = Script({"a": makes_a_mess, "b": sees})
     async with testing.open(workspace.root, script, on_event=edit) as project:
@@ -82,18 +84,12 @@ async def test_a_persons_edit_between_two_attempts_is_not_taken_back(workspace):
     assert run.output["notes.txt"] == "mine"
 
 
-@pytest.mark.parametrize(("answer", "seen"), [(True, "original"), (False, "half done")])
-async def test_on_a_terminal_the_reset_lists_its_files_and_asks_first(workspace, answer, seen):
-    asked = []
-
-    async def confirm(question, files):
-        asked.append(files)
-        return answer
-
-    async with testing.open(workspace.root, Script({"a": makes_a_mess, "b": sees})) as project:
-        project.runtime.confirm = confirm
-        run = await project.run(calling("a", retry=1, fallback=TO_B))
-    assert (asked, run.output["app.py"]) == ([["app.py", "scratch-1"]], seen)
+async def test_in_place_nothing_is_reset_and_the_next_agent_is_told_what_it_finds(workspace):
+    script = Script({"a": makes_a_mess, "b": sees})
+    async with testing.open(workspace.root, script) as project:
+        run = await project.run(calling("a", retry=1, fallback=TO_B), mode="inPlace")
+    assert run.output["app.py"] == "half done"
+    assert "left changes in these files: app.py, scratch-1." in script.requests[-1].prompt
 
 
 async def test_resuming_never_reverts_a_file(workspace):
@@ -102,7 +98,8 @@ async def test_resuming_never_reverts_a_file(workspace):
     async with testing.open(workspace.root, script) as project:
         await project.start(flow)
         await until(lambda: gate.running)
-    workspace.write("notes.txt", "mine")
+        folder = folder_of(await project.status())
+    (folder / "notes.txt").write_text("mine")
     async with testing.open(workspace.root, script) as project:
         project.validate(flow)
         run = await project.resume()
@@ -111,14 +108,17 @@ async def test_resuming_never_reverts_a_file(workspace):
 
 async def test_files_that_a_reading_agent_changed_are_reported(workspace):
     script = Script({"elsabro-analyst": InTurn("clean", lambda r, s: makes_a_mess(r, s).code)})
-    async with testing.open(workspace.root, script) as project:
+    config = {"agents": {"elsabro-analyst": {"tools": ["Read", "Bash"]}}}
+    async with testing.open(workspace.root, script, config=config) as project:
         clean, messy = [await project.run(calling("elsabro-analyst")) for _ in range(2)]
         assert await logged(project, clean, "agent.changed_files") == []
         (note,) = await logged(project, messy, "agent.changed_files")
     assert (note["agent"], note["files"]) == ("elsabro-analyst", ["app.py", "scratch-1"])
+    assert (workspace / "app.py").read_text() == "original"
 
 
-async def test_what_another_process_ran_during_the_attempt_is_not_taken_back(workspace):
+@pytest.mark.parametrize("mode", ["isolated", "inPlace"])
+async def test_what_another_process_ran_during_the_attempt_is_not_taken_back(workspace, mode):
     other = workspace.write("other.yaml", "nodes: [{id: a, type: shell, run: echo mine > made}]")
 
     async def slow_mess(request, session):
@@ -127,5 +127,5 @@ async def test_what_another_process_ran_during_the_attempt_is_not_taken_back(wor
 
     script = Script({"a": slow_mess, "b": sees})
     async with testing.open(workspace.root, script, clock=Clock()) as project:
-        run = await project.run(calling("a", retry=1, fallback=TO_B))
-    assert run.output["made"] == "mine\n"
+        run = await project.run(calling("a", retry=1, fallback=TO_B), mode=mode)
+    assert (run.status, (workspace / "made").read_text()) == ("COMPLETE", "mine\n")

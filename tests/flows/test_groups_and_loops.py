@@ -161,7 +161,7 @@ async def test_branches_get_copies_only_if_two_can_write_at_once(
     async with testing.open(
         workspace.root, testing.Script({"writer": reply, "*": reply})
     ) as project:
-        assert (await project.run(flow)).status == "COMPLETE"
+        assert (await project.run(flow, mode="inPlace")).status == "COMPLETE"
     assert len(folders - {workspace.root}) == copies
 
 

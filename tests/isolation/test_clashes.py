@@ -7,6 +7,7 @@ from support.isolation import (
     agent,
     copies,
     flow,
+    folder_of,
     gate,
     lines_with,
     parallel,
@@ -51,7 +52,7 @@ async def test_three_writers_two_on_one_line_lose_nothing_and_ask_with_both_vers
     (place,) = question.display.data
     assert (place["file"], place["line"], place["base"]) == ("a.txt", 2, "line 2")
     assert {place["ours"], place["theirs"]} == {"by one", "by two"}
-    assert (workspace / "a.txt").read_text() == lines_with(l2=place["ours"], l8="by three")
+    assert (folder_of(run) / "a.txt").read_text() == lines_with(l2=place["ours"], l8="by three")
 
     run = await project.respond(question.id, "theirs")
     assert run.status == "COMPLETE"
@@ -63,7 +64,7 @@ async def test_three_writers_two_on_one_line_lose_nothing_and_ask_with_both_vers
 @pytest.mark.parametrize("side", ["ours", "theirs"])
 async def test_a_side_is_chosen_for_the_clashing_lines_alone(project, workspace, side):
     run = await same_line(project, workspace)
-    assert not (workspace / "new.txt").exists()
+    assert not (folder_of(run) / "new.txt").exists()
     run = await project.respond(run.interrupts[0].id, side)
     assert run.status == "COMPLETE"
     assert (workspace / "a.txt").read_text() == lines_with(
@@ -76,10 +77,10 @@ async def test_manual_merges_the_rest_and_waits_for_a_persons_edit(project, work
     run = await same_line(project, workspace)
     run = await project.respond(run.interrupts[0].id, "manual")
     assert (run.status, run.interrupts) == ("PAUSED", [])
-    assert (workspace / "a.txt").read_text() == lines_with(
+    assert (folder_of(run) / "a.txt").read_text() == lines_with(
         l1="only ours", l5="ours", l9="only theirs"
     )
-    workspace.write("a.txt", "by hand\n")
+    (folder_of(run) / "a.txt").write_text("by hand\n")
     assert (await project.resume(run.id)).status == "COMPLETE"
     assert (workspace / "a.txt").read_text() == "by hand\n"
     assert copies() == []
@@ -89,6 +90,7 @@ async def test_abort_merges_nothing_and_the_work_is_in_one_checkpoint(project, w
     run = await same_line(project, workspace)
     run = await project.respond(run.interrupts[0].id, "abort")
     assert (run.status, copies()) == ("CANCELLED", [])
+    await project.pull(run.id)
     assert (workspace / "a.txt").read_text() == lines_with(l1="only ours", l5="ours")
     (saved,) = [c for c in await project.checkpoints.list(limit=99) if c.event == "UNMERGED"]
     await project.checkpoints.fork(saved.checkpoint_id, tmp_path / "rescued")
@@ -97,7 +99,7 @@ async def test_abort_merges_nothing_and_the_work_is_in_one_checkpoint(project, w
 
 async def test_an_answer_does_not_cover_what_changed_after_it_was_asked(project, workspace):
     run = await same_line(project, workspace)
-    workspace.write("a.txt", lines_with(l1="only ours", l5="a person's"))
+    (folder_of(run) / "a.txt").write_text(lines_with(l1="only ours", l5="a person's"))
     run = await project.respond(run.interrupts[0].id, "theirs")
     (place,) = run.interrupts[0].display.data
     assert (place["ours"], place["theirs"]) == ("a person's", "theirs")
@@ -130,7 +132,7 @@ async def test_an_agent_that_fails_or_leaves_markers_changes_nothing_and_may_try
     for complaint in ("did not resolve", "conflict markers"):
         run = await project.respond(run.interrupts[0].id, "agent")
         assert complaint in run.interrupts[0].display.errors[0]
-        assert (workspace / "a.txt").read_text() == lines_with(l1="only ours", l5="ours")
+        assert (folder_of(run) / "a.txt").read_text() == lines_with(l1="only ours", l5="ours")
     run = await project.respond(run.interrupts[0].id, "agent")
     assert (run.status, run.usage.calls, copies()) == ("COMPLETE", 5, [])
     assert (workspace / "a.txt").read_text() == lines_with(

@@ -107,7 +107,7 @@ async def test_in_a_part_of_a_repository_git_works_and_outer_ignore_rules_hold(p
     workspace.git("init", "-q", "..")
     workspace.git("add", "a.txt")
     script = put(1, "new") + "git diff --name-only; touch a.pyc"
-    assert await beside_another(project, workspace, script) == "a.txt"
+    assert await beside_another(project, workspace, script) == "workspace/a.txt"
     assert not (workspace / "a.pyc").exists()
 
 

@@ -61,7 +61,8 @@ async def test_isolation_none_works_in_the_workspace(crew, workspace):
     result = await crew.run(
         "supervisor", {"isolation": "none"}, work=lambda _, session: done(str(session.cwd))
     )
-    assert {part["result"] for part in result["metrics"]["subtasks"]} == {str(workspace.root)}
+    (shared,) = {part["result"] for part in result["metrics"]["subtasks"]}
+    assert f"/{crew.last.id}/" in shared
 
 
 async def test_a_clash_between_workers_is_a_question(crew, workspace):
@@ -85,10 +86,10 @@ async def test_a_writing_agent_only_reads_when_it_votes(crew, workspace):
         (session.cwd / "oops.txt").write_text("x")
         return vote("yes")
 
-    await crew.run(
-        "consensus", ONE_VOTER | {"voters": {"agentType": "elsabro-executor"}}, vote=cast
-    )
+    workspace.configure(agents={"coder": {"command": ["true"], "access": "write"}})
+    await crew.run("consensus", ONE_VOTER | {"voters": {"agentType": "coder"}}, vote=cast)
     assert crew.events("agent.changed_files")[0]["files"] == ["oops.txt"]
+    assert not (workspace / "oops.txt").exists()
 
 
 async def test_members_get_no_default_fallback(crew):

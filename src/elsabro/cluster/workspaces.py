@@ -18,7 +18,6 @@ from elsabro.engine.run import LiveRun
 from elsabro.engine.runtime import Runtime
 from elsabro.model.ids import RunId
 from elsabro.model.status import RunStatus
-from elsabro.model.workspaces import ROOT
 from elsabro.store.database import Op
 from elsabro.workspace.sites import Sites, remove_tree
 
@@ -49,9 +48,7 @@ async def claimed(
 ) -> AsyncIterator[LiveRun]:
     """Claim a run and make it ACTIVE. Driving it builds its workspace in `home`."""
     sites = Sites(home, None)
-    view = runtime.at(sites.site(run_id, ROOT).path)
-    view.sites = sites
-    run = await view.claim(run_id, first=first)
+    run = await runtime.on_worker(sites, run_id).claim(run_id, first=first)
     try:
         # At once, in the commit that takes in its answers: nothing would wake it after that.
         if run.state.status is not RunStatus.ACTIVE:

@@ -5,7 +5,6 @@ import copy
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -27,7 +26,7 @@ from elsabro.model.status import RunStatus
 from elsabro.model.text import printable
 from elsabro.model.time import Clock
 from elsabro.model.views import summarize
-from elsabro.model.workspaces import Placement, WorkspacePlan
+from elsabro.model.workspaces import ROOT, Placement, WorkspacePlan
 from elsabro.processes import Processes
 from elsabro.store import Store, events, interrupts, runs
 from elsabro.store.database import Op, Sql
@@ -79,20 +78,21 @@ class Runtime:
         self._parts: dict[Any, Any] = {}
         self._listening: asyncio.Task[None] | None = None
         self._whole = self
+        self._worker_sites: Sites | None = None
         self.checkout = Checkout(self, workspace or root)
 
-    @cached_property
+    @property
     def sites(self) -> "Sites":
-        """Where its runs' workspaces lie. A worker sets its own."""
+        """Where its runs' workspaces lie."""
         from elsabro.workspace.sites import Sites
 
-        return Sites.of_checkout(self.checkout.path)
+        return self._worker_sites or Sites.of_checkout(self.checkout.path)
 
-    def at(self, root: Path) -> "Runtime":
+    def on_worker(self, sites: "Sites", run_id: RunId) -> "Runtime":
         """This runtime for a run on a worker, which finds its code and agents in its workspace."""
         self._become_owner()
         view = copy.copy(self)
-        view.root = root
+        view.root, view._worker_sites = sites.site(run_id, ROOT).path, sites
         return view
 
     def part(self, kind: Callable[["Runtime"], T]) -> T:

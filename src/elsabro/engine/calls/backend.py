@@ -22,7 +22,9 @@ async def call_backend(job: Job) -> Outcome:
     """Return a reply that fits the call's schema, or the tool call that the agent stopped at."""
     scope, attempt, spec = current(), job.attempt, job.spec
     runtime, folder = job.run.runtime, scope.setting.folder
-    request = structs.replace(attempt.request, conversation=job.conversation())
+    # Neither is part of what identifies the request, since a replay could not know them.
+    prompt = "\n\n".join(filter(None, [attempt.request.prompt, job.edits.notice]))
+    request = structs.replace(attempt.request, prompt=prompt, conversation=job.conversation())
     judge, env = tools.Judge(scope, job.decision), {**folder.env, **spec.env}
     session = Session(
         root=runtime.root,
@@ -37,8 +39,9 @@ async def call_backend(job: Job) -> Outcome:
         max_usd=attempt.reservation.take_share(),
         stored=job.run.journal.commit,
     )
-    prompt = _excerpt(scope, request.prompt)
-    note("agent.request", model=request.model, provider=spec.provider, prompt=prompt)
+    note(
+        "agent.request", model=request.model, provider=spec.provider, prompt=_excerpt(scope, prompt)
+    )
     attempt.started = True
     reply = await attempt.backend.call(spec, request, session)
     if reply.held:

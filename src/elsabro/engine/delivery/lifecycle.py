@@ -87,6 +87,7 @@ class Delivery:
             )
             base, theirs = await delivery.outstanding()
         if not (run.storage.differ(base, theirs) or workspace.git_work or workspace.unstorable()):
+            await delivery.finish()
             return True
         sides = Sides(workspace, "your checkout", "the run", bool(start and start.head))
         accepted: list[GitPosition] = []

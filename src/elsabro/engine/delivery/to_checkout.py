@@ -77,8 +77,14 @@ class CheckoutDelivery:
             await runtime.store.write(write)
             self.undo = undo.id if undo else None
 
-        checkout, done = runtime.checkout, Delivered(self._work, seq)
-        merged = await merge_into(checkout, self._settings, base, theirs, store_plan, favour)
+        merged = await merge_into(
+            runtime.checkout, self._settings, base, theirs, store_plan, favour
+        )
         if favour or not merged.conflicts:
-            await runtime.store.write(lambda db: set_delivered(db, run, done))
+            await self.finish()
         return merged
+
+    async def finish(self) -> None:
+        """Record that the checkout has all of the work."""
+        done = Delivered(self._work, self._state.seq)
+        await self._runtime.store.write(lambda db: set_delivered(db, self._state.id, done))
