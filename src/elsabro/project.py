@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -9,16 +10,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from elsabro.api.checkpoints import Checkpoints, recover
-from elsabro.api.driving import Driving, Started
+from elsabro.api.driving import Driving
+from elsabro.api.driving import Started as Started
 from elsabro.api.interrupts import Interrupts, refuse_agents
 from elsabro.api.programs import Flow, Programs
+from elsabro.api.redaction import redact_streams as redact_streams
 from elsabro.config import find_root, load_config, parse_settings
 from elsabro.engine import reading
-from elsabro.engine.reading import Follower
+from elsabro.engine.reading import Follower as Follower
 from elsabro.engine.runtime import Listener, Runtime
 from elsabro.engine.stand_in import StandIn
 from elsabro.garbage import collected_less_often
-from elsabro.model.errors import BadInput
+from elsabro.model.errors import BadInput, ElsabroError
 from elsabro.model.events import Event, Note, Source
 from elsabro.model.flows import Available, FlowInput
 from elsabro.model.ids import RunId
@@ -35,11 +38,14 @@ from elsabro.store import events, interrupts, open_store, runs
 from elsabro.store.database import Sql
 
 if TYPE_CHECKING:
+    from elsabro.api.definitions import Definitions
+    from elsabro.api.dry_run import DryRun
     from elsabro.api.guards import Guards
     from elsabro.api.pulling import Pulled
     from elsabro.api.recovery import RecoveryService
     from elsabro.api.revisions import Revisions
     from elsabro.api.run_processes import RunProcesses
+    from elsabro.model.setup import Check, Initialized
 
 
 class RunOptions(TypedDict, total=False):
@@ -72,6 +78,9 @@ class Project:
         self.interrupts = Interrupts(runtime, self.driving)
         self.checkpoints = Checkpoints(runtime)
         self.respond = self.interrupts.respond
+        self.drive = self.driving.drive
+        self.leave = self.driving.leave
+        self.is_here = self.driving.is_here
         self.settings_of = runtime.settings_of
         self._read = runtime.store.read
 
@@ -81,6 +90,13 @@ class Project:
         from elsabro.api.guards import Guards
 
         return Guards(self.runtime)
+
+    @cached_property
+    def definitions(self) -> "Definitions":
+        """The agents and patterns that flows can name."""
+        from elsabro.api.definitions import Definitions
+
+        return Definitions(self.runtime)
 
     @cached_property
     def revisions(self) -> "Revisions":
@@ -116,12 +132,56 @@ class Project:
         """Check a flow as `validate` does, and return the inputs that it takes."""
         return self.programs.inputs_of(self.validate(flow))
 
-    def team_request(self, pattern: str, task: str, config: Mapping[str, Any] | None) -> Start:
-        """The request that has a team work on a task. Raises BadInput if it could not."""
+    def team_request(
+        self,
+        pattern: str,
+        task: str,
+        config: Mapping[str, Any] | None,
+        *,
+        agent: str | None = None,
+        explain: bool = False,
+    ) -> Start:
+        """The request that has a team work on a task. Raises BadInput if it could not.
+
+        With `explain`, the run only says which pattern `auto` would choose.
+        """
         from elsabro.api import collab
 
-        flow, inputs = collab.prepare(self.runtime, pattern, task, config)
-        return Start(flow=self.validate(flow).ref, inputs=inputs)
+        flow, inputs = collab.prepare(
+            self.runtime, pattern, task, config, agent, explain_only=explain
+        )
+        return Start(flow=self.validate(flow, agent=agent).ref, inputs=inputs, agent=agent)
+
+    def init(self, test: str | None = None) -> "Initialized":
+        """Write the project's own `develop` flow, with `test` or the test command that is found."""
+        from elsabro.api.init import init
+
+        return init(self.root, test)
+
+    def graph(self, flow: str) -> str:
+        """Draw a flow file as Mermaid."""
+        from elsabro.flows import files
+
+        if (source := self.validate(flow)).kind != "file":
+            message = f"{source.name} is Python, whose shape is known only once it has run."
+            raise BadInput("INVALID_FLOW", message, "See a run of it with `elsabro status`.")
+        return files.graph(source)
+
+    async def dry_run(self, request: Start, stubs: str | None = None) -> "DryRun":
+        """Follow a flow's path without starting an agent or a command. `stubs` is a file."""
+        from elsabro.api.dry_run import dry_run
+
+        flow, inputs = request.flow, request.all_inputs
+        budget = budget_config(request.max_usd, request.max_calls)
+        return await dry_run(self, flow, inputs, stubs, agent=request.agent, config=budget)
+
+    def own_process(self) -> None:
+        """Declare that this process exists for one run, so that it may work in that run's folder."""
+        self.runtime.owns_process = True
+
+    async def connect_cluster(self) -> None:
+        """Connect to the cluster now. Raises if it is not set up, or cannot be reached."""
+        await self.driving.dispatch.connect()
 
     def refresh(self) -> None:
         """Read the settings files again, for the runs that start from now on."""
@@ -436,3 +496,31 @@ def run(
             return await project.run(flow, inputs, wait=wait, **options)
 
     return asyncio.run(once())
+
+
+async def doctor(path: str | os.PathLike[str] = ".", *, search: bool = True) -> "list[Check]":
+    """Check this machine and a project. That the project cannot be opened is one more finding."""
+    from elsabro.api.doctor import check_machine, check_project, check_store, problem
+
+    checks = [*check_machine()]
+    try:
+        async with open(path, search=search, create=False) as project:
+            checks += check_project(project.runtime)
+            checks.append(check_store(await project.checkpoints.verify()))
+    except ElsabroError as error:
+        checks.append(problem("project", error))
+    return checks
+
+
+def schema(*, settings: bool = False) -> dict[str, Any]:
+    """Return the JSON Schema of flow files, or with `settings` that of the settings files."""
+    from elsabro.flows.editor_schema import flow_schema, settings_schema
+
+    return settings_schema() if settings else flow_schema()
+
+
+def find_claude() -> str:
+    """Return the path of Claude Code: the one on PATH, or else the one that agents run."""
+    from elsabro.agents.backends.claude import program
+
+    return shutil.which("claude") or program()

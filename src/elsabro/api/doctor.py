@@ -4,9 +4,6 @@ import platform
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal
-
-from msgspec import Struct
 
 from elsabro.agents.registry import Registry
 from elsabro.api.programs import Programs
@@ -14,16 +11,10 @@ from elsabro.engine.runtime import Runtime
 from elsabro.flows.finding import available
 from elsabro.model.checkpoints import Verification
 from elsabro.model.errors import ElsabroError
+from elsabro.model.setup import Check
 from elsabro.model.version import __version__
 
 _LITTLE_ROOM = 2**30
-
-
-class Check(Struct, frozen=True):
-    name: str
-    status: Literal["ok", "warning", "problem"]
-    message: str
-    hint: str | None = None
 
 
 def problem(name: str, error: ElsabroError) -> Check:

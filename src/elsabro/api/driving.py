@@ -36,6 +36,10 @@ class Started:
     program: driver.Program | None
     """None for a remote run, which is handed to the workers."""
 
+    @property
+    def id(self) -> RunId:
+        return self.run.id
+
 
 class Driving:
     def __init__(self, runtime: Runtime, programs: Programs) -> None:

@@ -5,9 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
-
 from elsabro.flows.finding import BUILT_IN, ENDINGS, FOLDER
+from elsabro.model.setup import Initialized
 
 _BY_FILE = {
     "Cargo.toml": "cargo test",
@@ -26,16 +25,6 @@ _PYTHONS = {
     "uv.lock": "uv run python",
     "poetry.lock": "poetry run python",
 }
-
-
-class Initialized(Struct, frozen=True, rename="camel"):
-    root: str
-    flow: str
-    """Its path from the root."""
-    created: bool
-    """False if the project had this flow already. It is then left as it is."""
-    test_command: str | None
-    """The default that was written. Without one, each run must be given `test`."""
 
 
 def init(root: Path, test: str | None = None) -> Initialized:

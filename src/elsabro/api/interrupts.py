@@ -4,7 +4,8 @@ import asyncio
 import builtins
 import getpass
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -53,6 +54,20 @@ class Interrupts:
         if question.status != "pending":
             raise interrupts.too_late(question)
         self._driving.check_branch(question.run_id)
+
+    def check_answerable(self, question: Interrupt) -> None:
+        """Raise Conflict unless the question is open and this process may answer it."""
+        refuse_agents("answer a question")
+        self.check_open(question)
+
+    @contextmanager
+    def console(self, announce: Callable[[Interrupt], object] | None) -> Iterator[None]:
+        """Within the block, the `console` notification of each new question goes to `announce`."""
+        before, self._runtime.console = self._runtime.console, announce
+        try:
+            yield
+        finally:
+            self._runtime.console = before
 
     async def history(
         self, run: str | None = None, *, type: QuestionType | None = None, limit: int | None = None
@@ -141,10 +156,9 @@ class Interrupts:
     def _closing(
         self, id: str, option: str, fields: Mapping[str, Any] | None, by: str | None
     ) -> tuple[RunId, Op[None]]:
-        refuse_agents("answer a question")
         stored = self._get(id)
         question = stored.at(self._now())
-        self.check_open(question)
+        self.check_answerable(question)
         data, secrets = read_answer(question, option, fields or {})
         if secrets:
             self._check_key(question.run_id)

@@ -20,10 +20,14 @@ async def execute(
     stdin: TextIO | None = None,
     *,
     program: str = "elsabro",
+    is_main: bool = False,
 ) -> int:
-    """Run the words after `elsabro` in this process. Cancelling it is like Ctrl-C."""
+    """Run the words after `elsabro` in this process. Cancelling it is like Ctrl-C.
+
+    `is_main` says that the process exists for this command alone.
+    """
     streams = stdin or io.StringIO(), Output(stdout), Output(stderr)
-    cli = Invocation(*streams, program, json=wants_json(words))
+    cli = Invocation(*streams, program, is_main, json=wants_json(words))
     try:
         handler, params, cli.root, cli.json = parse(words)
         return await handler(cli, **params) or 0

@@ -31,6 +31,8 @@ class Invocation:
     """Standard error, for progress, questions and errors."""
     program: str
     """What a person types to start this program."""
+    is_main: bool
+    """True if the process exists for this command, which may then change its streams and folder."""
     json: bool
     root: str | None = None
     """The absolute path that `-C` gave."""
@@ -40,6 +42,8 @@ class Invocation:
         """Open the project. A command that only reads passes `create=False`."""
         from elsabro import project
 
+        if self.is_main:
+            project.redact_streams()
         return project.open(self.root or ".", search=self.root is None, **options)
 
     def show(self, value: T, view: Callable[[T], Iterable[Line]]) -> None:

@@ -16,7 +16,6 @@ from typing import Any, NoReturn, TextIO
 
 from elsabro.cli.execution import execute, wants_json
 from elsabro.cli.parsing import COMPLETION_VARIABLE
-from elsabro.cli.redaction import redact_streams
 from elsabro.garbage import collected_less_often
 
 _FORCE_QUIT_AFTER_SECONDS = 1
@@ -32,9 +31,7 @@ def main() -> NoReturn:
         sys.exit(0)
     words = sys.argv[1:]
     stdout = _prepare_streams(reserve=wants_json(words))
-    work = execute(words, stdout, sys.stderr, sys.stdin, program=_program())
-    redact_streams()
-    run_and_exit(work)
+    run_and_exit(execute(words, stdout, sys.stderr, sys.stdin, program=_program(), is_main=True))
 
 
 def run_and_exit(work: Coroutine[Any, Any, int]) -> NoReturn:

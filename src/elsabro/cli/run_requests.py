@@ -1,4 +1,4 @@
-"""Choosing between resuming an earlier run and starting its flow anew."""
+"""Choosing between resuming an earlier run and starting its flow again."""
 
 from elsabro.model.run_requests import Resume, Start
 from elsabro.model.settings import merge
@@ -8,18 +8,18 @@ from elsabro.project import Project, budget_config
 
 
 async def interrupted_run(project: Project, request: Start) -> str | None:
-    """The newest INTERRUPTED run of the flow, if its settings want that offered."""
+    """Return the newest INTERRUPTED run of the flow, if its settings want that offered."""
     if not (runs := await project.runs(status=[RunStatus.INTERRUPTED], limit=100)):
         return None
     source = project.source_of(request)
-    if not project.runtime.settings_of(source).checkpointing.recovery.auto_prompt_on_start:
+    if not project.settings_of(source).checkpointing.recovery.auto_prompt_on_start:
         return None
-    named = (r.id for r in runs if r.flow == source.name and project.driving.is_here(r.id))
+    named = (r.id for r in runs if r.flow == source.name and project.is_here(r.id))
     return next((run for run in named if project.state(run).source.ref == source.ref), None)
 
 
 def restart_request(project: Project, request: Resume) -> Start:
-    """The same flow as it is now, with the same inputs and, unless others are given, limits."""
+    """Return a request for a new run with the same flow, inputs and, by default, limits."""
     state = project.state(request.run)
     source, file = state.source, project.root / state.source.ref.partition(":")[0]
     budget = merge(source.overrides, budget_config(request.max_usd, request.max_calls)).get(

@@ -7,7 +7,8 @@ Tools     `team` makes all that they do durable; `members`, `plans`, `prompting`
 Around    `catalog` finds a pattern and checks its `keys`, and `running` takes it to its result
 """
 
-from elsabro.patterns.catalog import Cast, PatternInfo, check, check_settings, describe
+from elsabro.model.patterns import PatternInfo
+from elsabro.patterns.catalog import Cast, check, check_settings, describe
 from elsabro.patterns.members import Member, PatternConfig, Planner, Seat, Worker
 from elsabro.patterns.race import Race
 from elsabro.patterns.running import CollabResult, collaborate, failure

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
-
 from elsabro import callables
 from elsabro.model.annotations import hints_of
 from elsabro.model.errors import BadInput
+from elsabro.model.patterns import PatternInfo
 from elsabro.model.problems import suggest
 from elsabro.model.settings import Settings, merge
 from elsabro.model.values import convert
@@ -18,7 +17,7 @@ from elsabro.patterns import auto, keys, prompting
 from elsabro.patterns.consensus import consensus
 from elsabro.patterns.debate import debate
 from elsabro.patterns.hierarchical import hierarchical
-from elsabro.patterns.keys import Key, Problem
+from elsabro.patterns.keys import Problem
 from elsabro.patterns.members import PatternConfig, Worker
 from elsabro.patterns.round_robin import round_robin
 from elsabro.patterns.supervisor import supervisor
@@ -43,16 +42,6 @@ class Pattern:
     name: str
     function: Callable[..., Any]
     config: type[PatternConfig]
-
-
-class PatternInfo(Struct, frozen=True, rename="camel"):
-    name: str
-    best_for: str
-    cost: str
-    """In calls."""
-    keys: list[Key]
-    short_keys: dict[str, str]
-    prompts: list[str]
 
 
 @dataclass(frozen=True, slots=True)

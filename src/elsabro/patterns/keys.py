@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from msgspec import Struct
 from msgspec import inspect as kinds
 
 from elsabro.model import shapes
+from elsabro.model.patterns import Key
 from elsabro.model.problems import Document, Keys, Report
 from elsabro.model.settings import merge
 from elsabro.model.values import Json, plain
@@ -17,15 +17,6 @@ class Problem(NamedTuple):
     path: str
     message: str
     hint: str | None
-
-
-class Key(Struct, frozen=True):
-    key: str
-    default: Json
-    """As this project's settings have it."""
-    values: list[Json]
-    """All that it may be, if they are few."""
-    about: str
 
 
 def in_full(kind: type[PatternConfig], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -34,11 +34,10 @@ async def worker(cli: Invocation, concurrency: int, dir: str | None) -> None:
     # The current folder may be one that a service cannot write to.
     config = {"checkpointing": {"storage": {"directory": str(cache / "store")}}}
     async with cli.open(config=config) as project:
-        dispatch = project.driving.dispatch
-        await dispatch.connect()  # which also says so if the extra is missing
+        await project.connect_cluster()  # which also says so if the extra is missing
         from elsabro.cluster.worker import Worker
 
-        queue = dispatch.settings.task_queue
+        queue = project.settings.cluster.task_queue
         about = f"Taking runs from the queue {queue!r}, in {folder}. Ctrl-C hands them on."
         ready = partial(cli.show, {"taskQueue": queue, "dir": str(folder)}, lambda _: [about])
         await Worker(project, folder, concurrency, partial(_mention, cli)).serve(ready)

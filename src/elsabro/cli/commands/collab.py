@@ -1,10 +1,10 @@
 """`collab list`, `info`, `run` and `auto`."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+from msgspec import structs
 
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, brief, styled, table
@@ -12,14 +12,9 @@ from elsabro.cli.options import agent_option, driving_options, together
 from elsabro.cli.parsing import FILE, Group
 from elsabro.cli.terminal.watching import drive
 from elsabro.cli.views import collab as collab_views
-from elsabro.config import read_document
 from elsabro.model import documents
+from elsabro.model.patterns import PatternInfo
 from elsabro.model.values import text_of
-from elsabro.project import budget_config
-
-if TYPE_CHECKING:
-    from elsabro.patterns import PatternInfo
-
 
 _CODE = "INVALID_CONFIG"
 
@@ -33,15 +28,14 @@ _config_option = click.option(
 @collab.command("list")
 async def list_patterns(cli: Invocation) -> None:
     """List the patterns, and what each is best for."""
-    from elsabro.patterns import describe
 
-    def view(patterns: "list[PatternInfo]") -> Iterator[Line]:
+    def view(patterns: list[PatternInfo]) -> Iterator[Line]:
         rows = [[styled(pattern.name, "bold"), pattern.best_for] for pattern in patterns]
         yield from table(["pattern", "best for"], rows)
         yield styled(f"\nKeys and cost: {cli.command('collab', 'info', 'PATTERN')}", "dim")
 
     async with cli.open(create=False) as project:
-        cli.show(describe(project.settings, project.root), view)
+        cli.show(project.definitions.patterns(), view)
 
 
 @collab.command
@@ -49,19 +43,14 @@ async def list_patterns(cli: Invocation) -> None:
 @click.option("--prompt", metavar="ROLE", help="Print this prompt, to copy and change.")
 async def info(cli: Invocation, name: str, prompt: str | None) -> None:
     """Show a pattern's keys, prompts and cost in calls."""
-    from elsabro.patterns.catalog import Catalog
-
     async with cli.open(create=False) as project:
-        catalog = Catalog(project.settings, project.root)
-        pattern = catalog.find(name)
         if prompt is not None:
-            cli.show(catalog.prompt(pattern, prompt), lambda text: [text.rstrip()])
+            cli.show(project.definitions.prompt(name, prompt), lambda text: [text.rstrip()])
         else:
-            catalog.check_settings()
-            cli.show(catalog.describe(pattern), _about)
+            cli.show(project.definitions.pattern(name), _about)
 
 
-def _about(pattern: "PatternInfo") -> Iterator[Line]:
+def _about(pattern: PatternInfo) -> Iterator[Line]:
     yield [styled(pattern.name, "bold"), "  ", pattern.best_for]
     yield f"Calls: {pattern.cost}\n"
     width = max((len(key.key) for key in pattern.keys), default=0) + 2
@@ -105,28 +94,22 @@ async def _collaborate(
     config: str | None,
     agent: str | None,
     explain: bool,
-    wait: bool,
-    max_usd: float | None,
-    max_calls: int | None,
+    **limits: Any,
 ) -> int:
-    from elsabro.api.collab import prepare
-
-    keys = _config(config)
+    keys = _config(cli, config)
     async with cli.open() as project:
-        flow, inputs = prepare(project.runtime, pattern, task, keys, agent, explain_only=explain)
-        budget = budget_config(max_usd, max_calls)
-        source = project.programs.load(flow, agent, budget)
-        started = await project.driving.begin(source, inputs)
+        request = project.team_request(pattern, task, keys, agent=agent, explain=explain)
+        request = structs.replace(request, **limits)
+        started = await project.begin(request)
         outputs = collab_views.chosen if explain else collab_views.draw
-        return await drive(cli, project, started, wait=wait, outputs=outputs)
+        return await drive(cli, project, started, wait=request.wait, outputs=outputs)
 
 
-def _config(given: str | None) -> dict[str, Any]:
+def _config(cli: Invocation, given: str | None) -> dict[str, Any]:
     if given is None:
         return {}
-    if given.lstrip().startswith(("{", "[")):
-        document = documents.parse(given.encode(errors="surrogateescape"), "--config", _CODE)
-    else:
-        document = read_document(Path(given), given, _CODE)
+    inline = given.lstrip().startswith(("{", "["))
+    name, text = ("--config", given) if inline else (given, cli.read(given))
+    document = documents.parse(text.encode(errors="surrogateescape"), name, _CODE)
     hint = 'Write one such as {"rounds": 2}.'
     return documents.map_in(document, _CODE, "--config holds no map of keys.", hint)

@@ -13,6 +13,7 @@ from elsabro.cli.terminal.watching import conclude, watch
 from elsabro.cli.views import checkpoints as checkpoint_views
 from elsabro.cli.views.runs import overview, tree_of
 from elsabro.model.checkpoints import Delta, Difference, Patch
+from elsabro.model.run_requests import Start
 from elsabro.model.status import RunStatus
 from elsabro.model.views import Run
 from elsabro.project import Project
@@ -63,10 +64,10 @@ async def demo(cli: Invocation) -> int | None:
 
 
 async def _run(cli: Invocation, project: Project, flow: str) -> Run:
-    started = await project.driving.begin(project.programs.load(flow), {"python": sys.executable})
+    started = await project.begin(Start(flow=flow, inputs={"python": sys.executable}))
 
     async def work(stay: bool) -> Run:
-        run = await project.driving.drive(started, wait=stay)
+        run = await project.drive(started, wait=stay)
         while run.interrupts and not stay:
             question = run.interrupts[0]
             answer = question.options[0].id
@@ -75,7 +76,7 @@ async def _run(cli: Invocation, project: Project, flow: str) -> Run:
             run = await project.respond(question.id, answer, by="the demo")
         return run
 
-    return await watch(cli, project, started.run.id, work)
+    return await watch(cli, project, started.id, work)
 
 
 def _act(number: int, title: str) -> Line:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from elsabro.api.dry_run import dry_run
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, status_word, styled, table
 from elsabro.cli.terminal.watching import exit_code
@@ -11,7 +10,6 @@ from elsabro.cli.views.steps import mark_of
 from elsabro.model.run_requests import Start
 from elsabro.model.status import NodeStatus
 from elsabro.model.values import plain
-from elsabro.project import budget_config
 
 
 async def show_dry_run(cli: Invocation, request: Start, stubs: str | None) -> int:
@@ -31,15 +29,7 @@ async def show_dry_run(cli: Invocation, request: Start, stubs: str | None) -> in
         yield styled("\nNo agent or command was started, and nothing was changed.", "dim")
 
     async with cli.open(create=False) as project:
-        budget = budget_config(request.max_usd, request.max_calls)
-        result = await dry_run(
-            project,
-            request.flow,
-            request.all_inputs,
-            stubs,
-            agent=request.agent,
-            config=budget,
-        )
+        result = await project.dry_run(request, stubs)
     run = result.run
     cli.show({**plain(run), "path": result.path}, view)
     return exit_code(run)

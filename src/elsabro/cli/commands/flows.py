@@ -2,12 +2,12 @@
 
 import click
 
+from elsabro import project as projects
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import plural, styled
 from elsabro.cli.options import agent_option
 from elsabro.cli.output import json_text
 from elsabro.cli.parsing import FILE, command
-from elsabro.model.errors import BadInput
 
 
 @command
@@ -27,20 +27,12 @@ async def validate(cli: Invocation, flow: str, agent: str | None) -> None:
 @command
 @click.argument("flow", type=FILE, help="A flow's name, or its file.")
 async def graph(cli: Invocation, flow: str) -> None:
-    from elsabro.flows import files
-
     async with cli.open(create=False) as project:
-        source = project.validate(flow)
-    if source.kind != "file":
-        message = f"{source.name} is Python, whose shape is known only once it has run."
-        raise BadInput("INVALID_FLOW", message, "See a run of it with `elsabro status`.")
-    cli.show({"mermaid": files.graph(source)}, lambda drawn: [drawn["mermaid"].rstrip()])
+        mermaid = project.graph(flow)
+    cli.show({"mermaid": mermaid}, lambda _: [mermaid.rstrip()])
 
 
 @command
 @click.option("--settings", is_flag=True, help="Print that of the settings files.")
 async def schema(cli: Invocation, settings: bool) -> None:
-    from elsabro.flows.editor_schema import flow_schema, settings_schema
-
-    wanted = settings_schema() if settings else flow_schema()
-    cli.show(wanted, lambda value: [json_text(value, indent=2)])
+    cli.show(projects.schema(settings=settings), lambda value: [json_text(value, indent=2)])

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 import click
 
-from elsabro.api.interrupts import refuse_agents
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, brief, table
 from elsabro.cli.options import assignment, at_most_one, run_filter_option
@@ -89,9 +88,7 @@ async def respond(
     at_most_one(no_resume=no_resume, wait=wait)
     async with cli.open(create=False) as project:
         question = await project.interrupts.show(id)
-        refuse_agents("answer a question")
-        if question.status != "pending":
-            raise too_late(question)
+        project.interrupts.check_answerable(question)
         fields: dict[str, Any] = _fields(cli, question, field, field_file)
         answer, fields = (
             (option, fields) if option is not None else await _ask(cli, project, question, fields)

@@ -1,7 +1,5 @@
 """`plugin path|install`, and the `hook` that the plugin calls."""
 
-import shutil
-
 import msgspec
 
 from elsabro import plugin
@@ -21,11 +19,10 @@ async def path(cli: Invocation) -> None:
 @plugin_group.command
 async def install(cli: Invocation) -> None:
     """Install the plugin into Claude Code."""
-    from elsabro.agents.backends.claude import program
+    from elsabro.project import find_claude
 
-    claude = shutil.which("claude") or program()
     said = "Installed. In a new Claude Code session, type /elsabro: to see the commands."
-    cli.show({"path": str(plugin.install(claude))}, lambda _: [said])
+    cli.show({"path": str(plugin.install(find_claude()))}, lambda _: [said])
 
 
 @plugin_group.command

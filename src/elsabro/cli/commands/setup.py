@@ -1,19 +1,16 @@
 """`init`, `agents`, `doctor` and `completion`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from elsabro import project as projects
 from elsabro.cli.completion import SHELLS, completer
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, brief, styled, table
 from elsabro.cli.parsing import command
-from elsabro.model.errors import ElsabroError
-from elsabro.model.values import plain
-
-if TYPE_CHECKING:
-    from elsabro.api.init import Initialized
+from elsabro.model.setup import Initialized
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
@@ -21,9 +18,7 @@ _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗",
 @command
 @click.option("--test", metavar="COMMAND", help="Runs the tests; by default it is found.")
 async def init(cli: Invocation, test: str | None) -> None:
-    from elsabro.api.init import init as initialize
-
-    def view(done: "Initialized") -> Iterator[Line]:
+    def view(done: Initialized) -> Iterator[Line]:
         inputs = ["-i", "task=what to change"]
         if not done.created:
             yield f"{done.flow} is there already, and is left as it is."
@@ -36,13 +31,11 @@ async def init(cli: Invocation, test: str | None) -> None:
         yield cli.suggest("Then start a run with", "run", "develop", *inputs)
 
     async with cli.open(create=False) as project:
-        cli.show(initialize(project.root, test), view)
+        cli.show(project.init(test), view)
 
 
 @command
 async def agents(cli: Invocation) -> None:
-    from elsabro.agents.registry import Registry
-
     def view(listed: list[dict[str, Any]]) -> Iterator[Line]:
         rows = [
             (
@@ -58,20 +51,11 @@ async def agents(cli: Invocation) -> None:
         yield from map(cli.out.fit, table(headings, rows))
 
     async with cli.open(create=False) as project:
-        entries = Registry(project.root, project.settings).listing()
-    listed = [
-        {"name": entry.name, "origin": entry.origin, "problem": entry.problem}
-        # `env` may hold keys.
-        | {key: value for key, value in (plain(entry.spec) or {}).items() if key != "env"}
-        for entry in entries
-    ]
-    cli.show(listed, view)
+        cli.show(project.definitions.agents(), view)
 
 
 @command
 async def doctor(cli: Invocation) -> None:
-    from elsabro.api.doctor import check_machine, check_project, check_store, problem
-
     def view(_: object) -> Iterator[Line]:
         width = max(len(check.name) for check in checks)
         for check in checks:
@@ -84,13 +68,7 @@ async def doctor(cli: Invocation) -> None:
                 indented,
             ]
 
-    checks = [*check_machine()]
-    try:
-        async with cli.open(create=False) as project:
-            checks += check_project(project.runtime)
-            checks.append(check_store(await project.checkpoints.verify()))
-    except ElsabroError as error:
-        checks.append(problem("project", error))
+    checks = await projects.doctor(cli.root or ".", search=cli.root is None)
     cli.show({"ok": all(check.status != "problem" for check in checks), "checks": checks}, view)
 
 

@@ -9,12 +9,11 @@ from elsabro.cli.views.notices import Notice, notice_of
 from elsabro.cli.views.questions import outcome
 from elsabro.cli.views.step_tree import StepTree
 from elsabro.cli.views.steps import name_of
-from elsabro.engine.reading import Follower
 from elsabro.model import events as e
 from elsabro.model.errors import BadInput
 from elsabro.model.state import RunState, closed
 from elsabro.model.text import question_title
-from elsabro.project import Project
+from elsabro.project import Follower, Project
 
 _BURST = 400
 _LINES_A_SECOND = 4

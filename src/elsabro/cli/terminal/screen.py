@@ -8,10 +8,10 @@ from rich.text import Text
 
 from elsabro.cli.lines import Line, plural, spans, styled
 from elsabro.cli.output import Output
-from elsabro.cli.redaction import redact_streams
 from elsabro.cli.views.runs import headline
 from elsabro.cli.views.step_tree import StepTree
 from elsabro.cli.views.steps import draw
+from elsabro.project import redact_streams
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MAX_HEIGHT = 40

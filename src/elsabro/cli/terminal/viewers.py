@@ -31,12 +31,8 @@ class Viewer:
 
     @contextmanager
     def attached(self) -> Iterator[None]:
-        runtime = self.project.runtime
-        before, runtime.console = runtime.console, self._announce
-        try:
+        with self.project.interrupts.console(self._announce):
             yield
-        finally:
-            runtime.console = before
 
     def print(self, *lines: Line) -> None:
         self.cli.err.print(*lines)

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from elsabro.api.driving import Started
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.terminal.viewers import AskingViewer, LiveViewer, Viewer
 from elsabro.cli.views.runs import Outputs, report
@@ -15,7 +14,7 @@ from elsabro.model.errors import ElsabroError
 from elsabro.model.ids import RunId
 from elsabro.model.status import RunStatus
 from elsabro.model.views import Run
-from elsabro.project import Project
+from elsabro.project import Project, Started
 
 Work = Callable[[bool], Coroutine[Any, Any, Run]]
 """A function that drives or follows a run until it stops. It is told whether to await answers."""
@@ -36,9 +35,9 @@ async def drive(
     """Drive a run that this process has started, print it, and return the exit code."""
 
     async def work(stay: bool) -> Run:
-        return await project.driving.drive(started, wait=stay)
+        return await project.drive(started, wait=stay)
 
-    run = await watch(cli, project, started.run.id, work, wait=wait)
+    run = await watch(cli, project, started.id, work, wait=wait)
     return await conclude(cli, project, run, outputs)
 
 
@@ -62,13 +61,15 @@ async def watch(
     def leave() -> None:
         nonlocal left
         left = True
-        if not project.driving.leave(RunId(run_id)):
+        if not project.leave(RunId(run_id)):
             watcher.cancel()
 
     if asks := cli.can_ask:
         viewer: Viewer = AskingViewer(cli, project, run_id, leave)
     else:
         viewer = (LiveViewer if cli.on_terminal else Viewer)(cli, project, run_id, wait=wait)
+    if cli.is_main:
+        project.own_process()
     viewer.seen.update(filter(None, [answering]))
     try:
         async with _chdir_to_root(project), _showing(viewer, leave if asks else None):
