@@ -21,6 +21,7 @@ from elsabro.engine.reading import Follower as Follower
 from elsabro.engine.runtime import Listener, Runtime
 from elsabro.engine.stand_in import StandIn
 from elsabro.garbage import collected_less_often
+from elsabro.model.checkpoints import Pulled
 from elsabro.model.errors import BadInput, ElsabroError
 from elsabro.model.events import Event, Note, Source
 from elsabro.model.flows import Available, FlowInput
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
     from elsabro.api.definitions import Definitions
     from elsabro.api.dry_run import DryRun
     from elsabro.api.guards import Guards
-    from elsabro.api.pulling import Pulled
     from elsabro.api.recovery import RecoveryService
     from elsabro.api.revisions import Revisions
     from elsabro.api.run_processes import RunProcesses
@@ -329,6 +329,12 @@ class Project:
         state = self.state(asked.run_id if asked else run)
         return await diff(self.runtime, state, asked.workspace if asked else None)
 
+    async def is_delivered(self, state: RunState) -> bool:
+        """True if the checkout has been given all of a run's work, so `pull` would add nothing."""
+        from elsabro.api.pulling import is_delivered
+
+        return not state.isolated or await is_delivered(self.runtime, state)
+
     async def pull(
         self,
         run: str,
@@ -336,7 +342,7 @@ class Project:
         favour: Literal["ours", "theirs", "both"] | None = None,
         again: bool = False,
         branch: str | bool = False,
-    ) -> "Pulled":
+    ) -> Pulled:
         """Merge into the checkout what an isolated run has changed since it last got there.
 
         `favour` decides the places that conflict. `again` merges all since the run began. With

@@ -62,7 +62,11 @@ async def test_a_failed_run_says_why_and_prints_the_command_that_undoes_its_edit
     assert "COMMAND_FAILED" in said and "boom" in said
     assert suggested(said, "Try again what failed with")[0] == "resume"
     assert (workspace / "made.txt").exists()
-    await cli(*suggested(said, "Undo them with"))
+    workspace.write("mine.txt", "a person's own")
+    preview = (await cli(*suggested(said, "would take back with"))).stdout
+    assert "delete  made.txt" in preview and (workspace / "made.txt").exists()
+    await cli(*suggested(preview, "Do it with"))
+    assert (workspace / "mine.txt").exists()
     assert not (workspace / "made.txt").exists()
 
 
@@ -76,7 +80,7 @@ async def test_cancel_ends_a_working_run_and_both_commands_say_how_to_undo(cli, 
     said = (await cli("cancel", project.newest(), "--reason", "wrong branch")).stdout
     for text in (said, (await running).stdout):
         assert text.startswith("CANCELLED") and "wrong branch" in text
-        assert suggested(text, "Undo them with")[:2] == ["checkpoint", "restore"]
+        assert suggested(text, "would take back with")[:2] == ["checkpoint", "restore"]
     assert (await cli.refusal("cancel", project.newest(), code=5))["code"] == "RUN_ENDED"
 
 
@@ -171,10 +175,9 @@ async def test_a_foreach_says_how_many_of_its_items_are_done(cli, workspace):
 async def test_a_run_that_has_edited_files_says_how_to_see_that(cli, workspace):
     flow = "nodes: [{id: edit, type: shell, run: echo new > a.txt}, {id: keep, type: approval}]"
     said = (await cli("run", workspace.write("edit.yaml", flow), code=3)).stdout
-    words = suggested(said, "See the edits since the run began with")
-    assert (await cli(*words)).stdout.splitlines()[1:] == ["+++ b/a.txt", "@@ -0,0 +1 @@", "+new"]
-    assert not any((await cli.json(*words))["execution"].values())
-    assert "See the edits" not in (await cli("run", "f.py:echo")).stdout
+    words = suggested(said, "See its changes with")
+    assert (await cli(*words)).stdout.splitlines()[-3:] == ["+++ b/a.txt", "@@ -0,0 +1 @@", "+new"]
+    assert "See its changes" not in (await cli("run", "f.py:echo")).stdout
 
 
 async def test_a_command_that_may_fail_and_does_is_marked(cli, workspace):

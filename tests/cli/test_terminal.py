@@ -206,25 +206,6 @@ def test_a_notice_offers_keys_that_act_on_the_run(terminal, workspace):
     assert "aborted at the terminal" in screen.ends(4)
 
 
-def test_the_engine_can_have_a_person_confirm_a_reset_of_files(terminal, workspace):
-    workspace.write(
-        "g.py",
-        """
-        from elsabro.engine.scope import current
-
-        async def confirm():
-            return await current().run.runtime.confirm("Reset these?", ["a.py"])
-
-        async def g(ctx):
-            return {"agreed": await ctx.step(confirm)}
-        """,
-    )
-    screen = terminal("run", "g.py:g")
-    screen.sees("Reset these?", "a.py", "[y] yes")
-    screen.types("y")
-    assert "agreed: true" in screen.ends(0)
-
-
 def test_a_secret_that_is_printed_beside_the_live_tree_is_blanked(terminal, workspace):
     workspace.write(
         "leak.py",

@@ -1,16 +1,14 @@
 """Looking at a run's changes, and fetching them: `project.diff` and `project.pull`."""
 
-from msgspec import Struct
-
 from elsabro.api.checkpoints.files import refuse_if_busy, with_outside_edits
 from elsabro.api.checkpoints.points import history_of, settings_for
 from elsabro.engine.delivery.to_branch import ResultBranch, check_new, default_name
 from elsabro.engine.delivery.to_checkout import CheckoutDelivery
 from elsabro.engine.runtime import Runtime
 from elsabro.engine.workspaces.stored import StoredWorkspace
-from elsabro.model.checkpoints import FileDelta, LeftOut
+from elsabro.model.checkpoints import FileDelta, LeftOut, Pulled
 from elsabro.model.errors import BadInput, Conflict
-from elsabro.model.ids import CheckpointId, RunId, TreeId
+from elsabro.model.ids import TreeId
 from elsabro.model.state import RunState
 from elsabro.model.status import RunStatus
 from elsabro.model.workspaces import ROOT, Diff, GitWork
@@ -21,18 +19,6 @@ from elsabro.workspace.merge.report import describe
 from elsabro.workspace.trees import file_delta, shown
 
 _MAX_NAMED = 20
-
-
-class Pulled(Struct, frozen=True, rename="camel"):
-    run_id: RunId
-    files: FileDelta
-    """What the pull changed in the checkout, or on the branch."""
-    left_out: list[LeftOut]
-    """Files of the run that the pull could not bring."""
-    undo_checkpoint_id: CheckpointId | None = None
-    branch: str | None = None
-    kept_refs: list[str] = []
-    """Refs for the commits, side branches and stashes of the run that were not delivered."""
 
 
 async def diff(runtime: Runtime, state: RunState, key: str | None) -> Diff:
@@ -51,6 +37,15 @@ async def diff(runtime: Runtime, state: RunState, key: str | None) -> Diff:
             if state.call_in_flight and runtime.store.read(lambda db: runs.get(db, state.id)).here:
                 after = (await runtime.checkout.scan(settings, state.first_tree)).tree
         return await storage.in_thread(patches.diff, storage.trees, before, after)
+
+
+async def is_delivered(runtime: Runtime, state: RunState) -> bool:
+    """True if the checkout has been given all that an isolated run's steps have changed."""
+    workspace, storage = StoredWorkspace(runtime, state), runtime.checkout.storage
+    with storage.in_use():
+        work = await workspace.work_in(state.trees[None])
+        delivery = CheckoutDelivery(runtime, state, workspace.origin, work)
+        return not storage.differ(*await delivery.outstanding())
 
 
 class Pull:

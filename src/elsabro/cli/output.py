@@ -67,12 +67,17 @@ class Output:
             for text, style in spans(line)
         )
 
-    def write(self, text: str) -> None:
-        """Write text without escaping it. It must be known to be safe."""
+    def write(self, text: str | bytes) -> None:
+        """Write without escaping. It must be known to be safe, or the stream to be no terminal."""
         if self.gone:
             return
         try:
-            self.stream.write(text)
+            if isinstance(text, str):
+                self.stream.write(text)
+            elif binary := getattr(self.stream, "buffer", None):
+                binary.write(text)
+            else:
+                self.stream.write(text.decode(errors="surrogateescape"))
             self.stream.flush()
         except OSError as error:
             self.gone = True

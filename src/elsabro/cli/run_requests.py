@@ -19,17 +19,24 @@ async def interrupted_run(project: Project, request: Start) -> str | None:
 
 
 def restart_request(project: Project, request: Resume) -> Start:
-    """Return a request for a new run with the same flow, inputs and, by default, limits."""
+    """Return a request for a new run with the same flow, inputs, placement and, by default, limits."""
     state = project.state(request.run)
     source, file = state.source, project.root / state.source.ref.partition(":")[0]
     budget = merge(source.overrides, budget_config(request.max_usd, request.max_calls)).get(
         "budget", {}
     )
+    plan = state.workspace
     return Start(
         flow=str(project.root / source.ref) if file.is_file() else source.ref,
         inputs=state.inputs,
         agent=source.default_agent,
-        placement=Placement(remote=state.remote),
+        placement=Placement(
+            mode=plan.mode,
+            branch=plan.branch is not None,  # the earlier run still has its own name
+            base=plan.git.head if plan.branch and plan.git else None,
+            title=state.title,
+            remote=state.remote,
+        ),
         wait=request.wait,
         max_usd=budget.get("maxUsd"),
         max_calls=budget.get("maxCalls"),

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -67,8 +67,6 @@ class Runtime:
         """Calls of those, which no run waits for."""
         self.console: Callable[[Interrupt], object] | None = None
         """Shows a question, if this process has somewhere to show it."""
-        self.confirm: Callable[[str, list[str]], Awaitable[bool]] | None = None
-        """Asks yes or no about some files, if a person sits at this process's terminal."""
         self.owns_process = False
         """True if this process exists for one run, so the run may change its current folder."""
         self.processes = Processes(store.identity)

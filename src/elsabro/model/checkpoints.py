@@ -147,6 +147,20 @@ class Restored(_View, frozen=True):
     """The files are those of a run on a cluster's workers."""
 
 
+class Pulled(_View, frozen=True):
+    """What a pull did."""
+
+    run_id: RunId
+    files: FileDelta
+    """What the pull changed in the checkout, or on the branch."""
+    left_out: list[LeftOut]
+    """Files of the run that the pull could not bring."""
+    undo_checkpoint_id: CheckpointId | None = None
+    branch: str | None = None
+    kept_refs: list[str] = []
+    """Refs for the commits, side branches and stashes of the run that were not delivered."""
+
+
 class Forked(_View, frozen=True):
     checkpoint_id: CheckpointId
     session_id: RunId | None

@@ -147,7 +147,8 @@ class Checkpoints:
     def undo_point(self, run_id: RunId) -> CheckpointId | None:
         """The checkpoint of the files as a run found them, if it has changed any since."""
         try:
-            if not self._read(lambda db: runs.get(db, run_id)).here:
+            row = self._read(lambda db: runs.get(db, run_id))
+            if not (row.here or row.isolated):
                 return None
             labels = [s.label for s in self._read(lambda db: checkpoints.newest(db, run_id))]
             if not labels or labels[-1].event != "INIT":

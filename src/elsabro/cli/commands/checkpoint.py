@@ -7,11 +7,12 @@ import click
 from msgspec import structs
 
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.options import at_most_one, count, offset_option, run_filter_option
+from elsabro.cli.options import at_most_one, count, flags_of, offset_option, run_filter_option
 from elsabro.cli.output import json_text
 from elsabro.cli.parsing import FILE, FOLDER, Group
 from elsabro.cli.terminal.progress import snapshot_progress
 from elsabro.cli.views import checkpoints as views
+from elsabro.cli.views.runs import title_cell
 from elsabro.model.checkpoints import Delta
 from elsabro.model.errors import BadInput
 
@@ -42,7 +43,8 @@ async def list_newest(cli: Invocation, run: str | None, limit: int, offset: int)
     """List checkpoints, newest first."""
     async with cli.open(create=False) as project:
         found = await project.checkpoints.list(run, limit=limit + 1, offset=offset)
-    cli.show(found[:limit], partial(views.listing, cli, offset=offset, more=len(found) > limit))
+        more, titles = len(found) > limit, partial(title_cell, project)
+        cli.show(found[:limit], lambda page: views.listing(cli, page, offset, more, titles))
 
 
 @checkpoint.command
@@ -74,17 +76,15 @@ async def diff(cli: Invocation, a: str, b: str | None, files_only: bool) -> None
 @click.option("--dry-run", is_flag=True, help="Only list the changes.")
 @click.option("--files-only", is_flag=True, help="Leave the run as it is.")
 @click.option("--state-only", is_flag=True, help="Leave the files as they are.")
-async def restore(
-    cli: Invocation, id: str, dry_run: bool, files_only: bool, state_only: bool
-) -> None:
+@click.option("--everything", is_flag=True, help="Also take back what the run did not change.")
+async def restore(cli: Invocation, id: str, dry_run: bool, **scope: bool) -> None:
     """Put the files and the run back."""
-    at_most_one(files_only=files_only, state_only=state_only)
+    at_most_one(files_only=scope["files_only"], state_only=scope["state_only"])
     async with cli.open(create=False) as project:
         with snapshot_progress(cli, project):
-            restored = await project.checkpoints.restore(
-                id, dry_run=dry_run, files_only=files_only, state_only=state_only
-            )
-    cli.show(restored, partial(views.restored, cli, state_only=state_only))
+            restored = await project.checkpoints.restore(id, dry_run=dry_run, **scope)
+        status = project.summary(restored.session_id).status if restored.session_id else None
+    cli.show(restored, partial(views.restored, cli, status=status, flags=flags_of(scope)))
 
 
 @checkpoint.command

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, brief, styled, table
-from elsabro.cli.options import agent_option, driving_options, together
+from elsabro.cli.options import agent_option, driving_options, placement_options, together
 from elsabro.cli.parsing import FILE, Group
 from elsabro.cli.terminal.watching import drive
 from elsabro.cli.views import collab as collab_views
@@ -67,7 +67,9 @@ def _about(pattern: PatternInfo) -> Iterator[Line]:
         yield styled("Replace one in .planning/prompts/NAME.md; --prompt ROLE prints it.", "dim")
 
 
-_team_options = together(click.argument("task"), _config_option, agent_option, driving_options)
+_team_options = together(
+    click.argument("task"), _config_option, agent_option, driving_options, placement_options
+)
 
 
 @collab.command
@@ -94,12 +96,12 @@ async def _collaborate(
     config: str | None,
     agent: str | None,
     explain: bool,
-    **limits: Any,
+    **options: Any,
 ) -> int:
     keys = _config(cli, config)
     async with cli.open() as project:
         request = project.team_request(pattern, task, keys, agent=agent, explain=explain)
-        request = structs.replace(request, **limits)
+        request = structs.replace(request, **options)
         started = await project.begin(request)
         outputs = collab_views.chosen if explain else collab_views.draw
         return await drive(cli, project, started, wait=request.wait, outputs=outputs)

@@ -2,20 +2,19 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-
-from msgspec import structs
+from collections.abc import Iterator
 
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, plural, styled, table
 from elsabro.cli.parsing import command
 from elsabro.cli.terminal.watching import conclude, watch
-from elsabro.cli.views import checkpoints as checkpoint_views
-from elsabro.cli.views.runs import overview, tree_of
-from elsabro.model.checkpoints import Delta, Difference, Patch
+from elsabro.cli.views.changes import patch_lines, stat_lines
+from elsabro.cli.views.runs import overview
+from elsabro.cli.views.step_tree import StepTree
 from elsabro.model.run_requests import Start
 from elsabro.model.status import RunStatus
 from elsabro.model.views import Run
+from elsabro.model.workspaces import Diff
 from elsabro.project import Project
 
 _ACTS = 4
@@ -36,24 +35,23 @@ async def demo(cli: Invocation) -> int | None:
         styled(root, "dim"),
         f"The code is {len(MODULES)} modules of Python's standard library.",
         f"The flow is .planning/flows/{FLOW}.yaml. Its agents are ruff, run as a command.",
-        _act(2, "Analyse, ask you, fix in three isolated copies, merge, verify"),
+        _act(2, "Analyse, ask you, fix in three workspaces, merge, verify"),
     )
     async with cli.open() as project:
         run = await _run(cli, project, FLOW)
         if run.status is not RunStatus.COMPLETE:
             return await conclude(cli, project, run)
-        say("", *overview(cli, tree_of(project, run.id), run))
+        say("", *overview(cli, StepTree(*project.recount(run.id)), run))
 
         start = project.checkpoints.undo_point(run.id)
         assert start, "every run begins with a checkpoint"
-        say(_act(3, "What changed since the run's first checkpoint"))
-        difference = await project.checkpoints.diff(start)
-        say(*_changes(difference, await project.checkpoints.patches(start)))
+        say(_act(3, "What the run has merged into the checkout"))
+        say(*_changes(await project.diff(run.id)))
 
         say(_act(4, "Roll it all back"))
         restored = await project.checkpoints.restore(start, files_only=True)
         check_clean(root)
-        files = plural(len(restored.files.changed), "file")
+        files = plural(len(restored.checkout.changed), "file")
         say(
             f"Restored {start}: {files} changed back, and `git status` is clean.",
             cli.suggest("Undo that with", "checkpoint", "restore", restored.undo_checkpoint_id),
@@ -83,20 +81,13 @@ def _act(number: int, title: str) -> Line:
     return ["\n" * (number > 1), styled(f"{number}/{_ACTS} ", "cyan"), styled(title, "bold")]
 
 
-def _changes(difference: Difference, patches: Sequence[Patch]) -> Iterator[Line]:
-    def count(patch: Patch, sign: str) -> str:
-        return f"{sign}{sum(line[:1] == sign for line in patch.text.splitlines()[2:])}"
-
-    rows = [(p.path, styled(count(p, "+"), "green"), styled(count(p, "-"), "red")) for p in patches]
-    yield from table((), rows)
-    for patch in patches[-1:]:
-        header, first, *_ = patch.text.split("\n@@")
-        yield ""
-        files_alone = structs.replace(difference, execution=Delta(), graph=Delta(), state=Delta())
-        yield from checkpoint_views.difference(
-            files_alone, [Patch(patch.path, f"{header}\n@@{first}")]
-        )
-        yield styled("…", "dim")
+def _changes(diff: Diff) -> Iterator[Line]:
+    """Render the counts of changed lines, and the first hunk as a sample."""
+    yield from (*stat_lines(diff.files), "")
+    yield from patch_lines(
+        "\n@@".join(diff.patch.decode().split("\n@@")[:2]).split("\ndiff --git")[0]
+    )
+    yield styled("…", "dim")
 
 
 def _next_steps(cli: Invocation) -> Iterator[Line]:

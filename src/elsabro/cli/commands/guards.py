@@ -10,6 +10,7 @@ from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, duration, plural, styled, table
 from elsabro.cli.parsing import Group
 from elsabro.cli.views.notices import circuit_stats, warning
+from elsabro.cli.views.runs import title_cell
 
 _COLOURS = {"CLOSED": "green", "HALF_OPEN": "yellow", "OPEN": "red"}
 
@@ -68,10 +69,16 @@ async def bulkhead_status(cli: Invocation) -> None:
         if running := status["running"]:
             yield ""
             calls = [
-                (c["runId"], c["node"], c["agent"], duration(c["runningMs"] / 1000))
+                (
+                    c["runId"],
+                    title_cell(project, c["runId"]),
+                    c["node"],
+                    c["agent"],
+                    duration(c["runningMs"] / 1000),
+                )
                 for c in running
             ]
-            yield from table(("run", "node", "agent", "running for"), calls)
+            yield from table(("run", "title", "node", "agent", "running for"), calls)
 
     async with cli.open(create=False) as project:
         cli.show(await project.guards.bulkhead(), view)

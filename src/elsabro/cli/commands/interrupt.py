@@ -13,13 +13,12 @@ from elsabro.cli.options import assignment, at_most_one, run_filter_option
 from elsabro.cli.parsing import Group
 from elsabro.cli.views.paging import fetch_limit, limit_option, show_page
 from elsabro.cli.views.questions import outcome, question_lines
-from elsabro.cli.views.runs import report
+from elsabro.cli.views.runs import report, title_cell
 from elsabro.model.errors import BadInput
 from elsabro.model.interrupts import Interrupt, QuestionType
 from elsabro.model.text import question_title
 from elsabro.model.views import Run
 from elsabro.project import Project
-from elsabro.store.interrupts import too_late
 
 Assignments = Sequence[tuple[str, str]]
 
@@ -36,14 +35,24 @@ async def list_open(cli: Invocation, run: str | None, limit: int | None) -> None
 
     def view(page: Sequence[Interrupt]) -> Iterator[Line]:
         rows = [
-            (q.id, q.run_id, q.type, q.expires_at and ago(q.expires_at), _title(q)) for q in page
+            (
+                q.id,
+                q.run_id,
+                title_cell(project, q.run_id),
+                q.type,
+                q.expires_at and ago(q.expires_at),
+                _title(q),
+            )
+            for q in page
         ]
-        yield from map(cli.out.fit, table(("id", "run", "type", "expires", "question"), rows))
+        yield from map(
+            cli.out.fit, table(("id", "run", "title", "type", "expires", "question"), rows)
+        )
         yield cli.suggest("\nRead one with", "interrupt", "show", page[0].id)
 
     async with cli.open(create=False) as project:
         found = await project.interrupts.list(run, limit=fetch_limit(cli, limit))
-    show_page(cli, found, view, limit=limit, empty="No question is open.")
+        show_page(cli, found, view, limit=limit, empty="No question is open.")
 
 
 @interrupt.command
@@ -124,12 +133,17 @@ async def history(
     """List the latest questions, oldest first."""
 
     def view(page: Sequence[Interrupt]) -> Iterable[Line]:
-        rows = [(q.id, q.type, ago(q.created_at), outcome(q), _title(q)) for q in page]
-        return map(cli.out.fit, table(("id", "type", "asked", "outcome", "question"), rows))
+        rows = [
+            (q.id, title_cell(project, q.run_id), q.type, ago(q.created_at), outcome(q), _title(q))
+            for q in page
+        ]
+        return map(
+            cli.out.fit, table(("id", "title", "type", "asked", "outcome", "question"), rows)
+        )
 
     async with cli.open(create=False) as project:
         found = await project.interrupts.history(run, type=type, limit=fetch_limit(cli, limit))
-    show_page(cli, found, view, limit=limit, empty="No such question was asked.", last=True)
+        show_page(cli, found, view, limit=limit, empty="No such question was asked.", last=True)
 
 
 def _title(question: Interrupt) -> str:
@@ -146,11 +160,11 @@ async def _ask(
     from elsabro.cli.terminal.question_prompt import Declined, ask
 
     try:
-        if reply := await ask(cli, project, question, given):
-            return reply
+        while not (reply := await ask(cli, project, question, given)):
+            project.interrupts.check_open(await project.interrupts.show(question.id))
     except Declined:
         raise asyncio.CancelledError from None
-    raise too_late(await project.interrupts.show(question.id))
+    return reply
 
 
 def _fields(

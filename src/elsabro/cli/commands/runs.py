@@ -42,9 +42,10 @@ def _run_table(runs: Sequence[RunSummary]) -> Iterable[Line]:
         fell_back = run.degraded and f"degraded: {', '.join(run.degraded)}"
         why = asks or (run.error and run.error.message) or run.reason or fell_back or ""
         when, spent = ago(run.updated_at), cost(run.usage, so_far=run.status is RunStatus.ACTIVE)
-        return run.id, run.flow, status_word(run.status), when, spent, brief(why)
+        title = "" if run.title == run.flow else brief(run.title, 50)
+        return run.id, run.flow, title, status_word(run.status), when, spent, brief(why)
 
-    return table(("run", "flow", "status", "updated", "cost", "note"), map(row, runs))
+    return table(("run", "flow", "title", "status", "updated", "cost", "note"), map(row, runs))
 
 
 @command

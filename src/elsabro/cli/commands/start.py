@@ -6,7 +6,13 @@ from typing import Any
 import click
 
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.options import agent_option, assignment, at_most_one, driving_options
+from elsabro.cli.options import (
+    agent_option,
+    assignment,
+    at_most_one,
+    driving_options,
+    placement_options,
+)
 from elsabro.cli.parsing import FILE, command
 from elsabro.cli.run_requests import interrupted_run, restart_request
 from elsabro.cli.terminal.progress import snapshot_progress
@@ -35,7 +41,7 @@ _detach_option = click.option("--detach", is_flag=True, help="Go on in the backg
 @click.option("--inputs", type=FILE, metavar="FILE", help="As JSON or YAML; - is standard input.")
 @agent_option
 @driving_options
-@click.option("--remote", is_flag=True, help="Hand it to a cluster's workers, and follow it.")
+@placement_options
 @_detach_option
 @click.option("--dry-run", is_flag=True, help="Print the path taken; start and change nothing.")
 @click.option("--stubs", type=FILE, metavar="FILE", help="A dry run's replies, by node id.")
@@ -45,7 +51,7 @@ async def run(
     texts: Sequence[tuple[str, str]],
     inputs: str | None,
     agent: str | None,
-    remote: bool,
+    placement: Placement,
     detach: bool,
     dry_run: bool,
     stubs: str | None,
@@ -56,15 +62,16 @@ async def run(
         raise BadInput("USAGE", "--stubs is for a dry run.", "Add --dry-run.")
     if limits["wait"] and dry_run:
         raise BadInput("USAGE", "A dry run answers its own questions.", "Leave out --wait.")
-    if remote and dry_run:
-        raise BadInput("USAGE", "A dry run is always made here.", "Leave out --remote.")
+    if placement != Placement() and dry_run:
+        hint = "Leave out --isolated, --in-place, --branch, --base, --title and --remote."
+        raise BadInput("USAGE", "A dry run has no workspace, and leaves no run behind.", hint)
     request: RunRequest
     request = start = Start(
         flow=flow,
         inputs=_inputs(cli, inputs),
         texts=dict(texts),
         agent=agent,
-        placement=Placement(remote=remote),
+        placement=placement,
         **limits,
     )
     if dry_run:
@@ -72,7 +79,11 @@ async def run(
 
         return await show_dry_run(cli, start, stubs)
     async with cli.open() as project:
-        if cli.can_ask and not remote and (earlier := await interrupted_run(project, start)):
+        if (
+            cli.can_ask
+            and not placement.remote
+            and (earlier := await interrupted_run(project, start))
+        ):
             from elsabro.cli.terminal.resume_prompt import wants_resume
 
             if await wants_resume(cli, project, earlier):

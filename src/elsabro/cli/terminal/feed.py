@@ -63,8 +63,7 @@ class Feed:
         if self.tree:
             self.tree.update(state, news)
         elif news:
-            self.tree = StepTree(state)
-            self.tree.annotate(news)
+            self.tree = StepTree(state, news)
         return news
 
     def _add(self, at: float, line: Line) -> None:

@@ -23,8 +23,7 @@ from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, brief, styled, width_of
 from elsabro.cli.terminal.keyboard import Keyboard
 from elsabro.cli.terminal.screen import rich_text
-from elsabro.cli.views.questions import body, deadline, option_lines
-from elsabro.cli.views.runs import how_to_see_edits
+from elsabro.cli.views.questions import body, deadline, how_to_see_changes, option_lines
 from elsabro.model.answers import HIDDEN, STOPS, read_answer
 from elsabro.model.errors import BadInput
 from elsabro.model.interrupts import Display, Field, Interrupt
@@ -70,8 +69,8 @@ async def ask(
         keyboard.discard_input()
         clear_typeahead(keys)
         cli.err.console.print(_panel(question, cli.err.console.width))
-        if question.display.files:
-            cli.err.print(*how_to_see_edits(cli, project, question.run_id))
+        if question.display.files or question.workspace:
+            cli.err.print(how_to_see_changes(cli, question))
         with patch_stdout():  # for what the steps of other branches print
             form = asyncio.create_task(_Form(cli, question, footer).fill(dict(given or {})))
             try:

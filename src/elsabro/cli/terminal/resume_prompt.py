@@ -6,7 +6,7 @@ from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, brief, plural, status_word, styled, table
 from elsabro.cli.terminal.keyboard import Keyboard
 from elsabro.cli.views.notices import Choice, menu_line
-from elsabro.cli.views.runs import overview, tree_of
+from elsabro.cli.views.runs import overview
 from elsabro.cli.views.step_tree import StepTree
 from elsabro.model.progress import current_node, current_phase
 from elsabro.model.state import RunState
@@ -18,7 +18,7 @@ _CHOICES = [Choice("r", "resume"), Choice("s", "show the state"), Choice("n", "s
 
 
 async def wants_resume(cli: Invocation, project: Project, run_id: str) -> bool:
-    tree, keyboard = tree_of(project, run_id), Keyboard(cli.stdin)
+    tree, keyboard = StepTree(*project.recount(run_id)), Keyboard(cli.stdin)
     run = describe(tree.state)
     with keyboard.cbreak():
         cli.err.print(*_summary(cli, tree, run), "", menu_line(_CHOICES))
@@ -34,6 +34,7 @@ def _summary(cli: Invocation, tree: StepTree, run: Run) -> Iterator[Line]:
     why = (run.error and run.error.message) or run.reason or asks or "It was paused."
     inputs = ", ".join(f"{name}={outline_text(value)}" for name, value in state.inputs.items())
     facts = {
+        "title": run.title != run.flow and run.title,
         "inputs": brief(inputs),
         "last activity": ago(state.updated_at),
         "phase": phase and (f"after {phase}" if _ended(state, phase) else phase),

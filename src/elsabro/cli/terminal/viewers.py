@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, brief, cost, plural, styled
@@ -107,30 +106,23 @@ class AskingViewer(LiveViewer):
         self.declined = False
         self._leave = leave
         self._keyboard = Keyboard(cli.stdin)
-        self._confirmations: list[Notice] = []
         self._menu: Notice | None = None
 
     @contextmanager
     def attached(self) -> Iterator[None]:
-        runtime = self.project.runtime
-        runtime.confirm = self._confirm
-        try:
-            with self._keyboard.cbreak(), super().attached():
-                runtime.console = None  # the question itself comes up
-                yield
-        finally:
-            runtime.confirm = None
+        # The question itself comes up, so it is not announced.
+        with self._keyboard.cbreak(), super().attached(), self.project.interrupts.console(None):
+            yield
 
     async def tick(self) -> None:
         self.catch_up()
         if not self.declined and (questions := self.unseen()):
             await self._ask(questions[0])
             return
-        menu = self._confirmations[0] if self._confirmations else self.feed.menu
+        menu = self.feed.menu
         if menu is not self._menu:
             self._menu = menu
             self._keyboard.discard_input()
-            self.print(*menu.lines if menu and self._confirmations else ())
         footer: list[Line] = [menu_line(menu.choices)] if menu else []
         if self.declined:
             footer.append("The question stays open. Other steps end first; Ctrl-C stops them.")
@@ -141,8 +133,7 @@ class AskingViewer(LiveViewer):
                 await self._choose(choice)
 
     async def _choose(self, choice: Choice) -> None:
-        if not self._confirmations:
-            self.feed.menu = None
+        self.feed.menu = None
         self.print(styled(f"  {choice.label}", "cyan"))
         try:
             if choice.action:
@@ -150,20 +141,6 @@ class AskingViewer(LiveViewer):
                 await asyncio.shield(choice.action())
         except ElsabroError as error:
             self.print(warning(error.message))
-
-    async def _confirm(self, question: str, files: list[str]) -> bool:
-        answer = asyncio.get_running_loop().create_future()
-
-        async def give(yes: bool) -> None:
-            answer.set_result(yes)
-
-        choices = [Choice("y", "yes", partial(give, True)), Choice("n", "no", partial(give, False))]
-        notice = Notice([warning(question), *(f"    {name}" for name in files)], choices)
-        self._confirmations.append(notice)
-        try:
-            return bool(await answer)
-        finally:
-            self._confirmations.remove(notice)
 
     async def _ask(self, question: Interrupt) -> None:
         from elsabro.cli.terminal.question_prompt import Declined, ask

@@ -1,27 +1,30 @@
 """Rendering checkpoints, their differences, and the results of commands on them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, brief, byte_size, plural, status_word, styled, table
 from elsabro.cli.output import json_text
+from elsabro.cli.views.changes import left_out_lines, patch_lines, truncated
 from elsabro.model import checkpoints as model
+from elsabro.model.status import RunStatus
 from elsabro.model.values import Json
-
-_MAX_PATHS = 40
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", " ": ""}
 
 
 def saved(cli: Invocation, document: model.CheckpointDocument) -> Iterator[Line]:
     state = f" and the state of {document.session_id}" if document.session_id else ""
     files = plural(document.workspace.files, "file")
     yield ["Saved ", styled(document.checkpoint_id, "bold"), f": {files}{state}."]
-    yield from _left_out("Not covered", document.workspace.excluded)
+    yield from left_out_lines("Not covered", document.workspace.excluded)
     yield cli.suggest("Come back to it with", "checkpoint", "restore", document.checkpoint_id)
 
 
 def listing(
-    cli: Invocation, page: Sequence[model.CheckpointSummary], offset: int, more: bool
+    cli: Invocation,
+    page: Sequence[model.CheckpointSummary],
+    offset: int,
+    more: bool,
+    title_of: Callable[[str | None], str],
 ) -> Iterator[Line]:
     if not (page or more):
         yield cli.suggest("There are no checkpoints to list. Take one with", "checkpoint", "save")
@@ -34,10 +37,11 @@ def listing(
             c.phase,
             c.session_id,
             status_word(c.status),
+            title_of(c.session_id),
         )
         for c in page
     ]
-    yield from table(("id", "taken", "event", "name", "phase", "run", "status"), rows)
+    yield from table(("id", "taken", "event", "name", "phase", "run", "status", "title"), rows)
     if more:
         yield styled(f"There are more: see them with --offset {offset + len(page)}.", "dim")
 
@@ -75,8 +79,8 @@ def document(shown: model.CheckpointDocument) -> Iterator[Line]:
             yield from table(headings, rows)
     if isinstance(changed := memory.get("artifacts"), list) and changed:
         yield "\nChanged since the run began:"
-        yield from _some([f"  {path}" for path in changed])
-    yield from _left_out("\nNot covered", shown.workspace.excluded)
+        yield from truncated([f"  {path}" for path in changed])
+    yield from left_out_lines("\nNot covered", shown.workspace.excluded)
 
 
 def _output(shown: model.CheckpointDocument, node: dict[str, Json]) -> str:
@@ -95,8 +99,7 @@ def difference(found: model.Difference, patches: Sequence[model.Patch]) -> Itera
     if lines:
         yield from (styled("--- a (the run)", "bold"), styled("+++ b (the run)", "bold"), *lines)
     for patch in patches:
-        for number, line in enumerate(patch.text.removesuffix("\n").split("\n")):
-            yield styled(line, "bold" if number < 2 else _DIFF_STYLES.get(line[:1], "dim"))
+        yield from patch_lines(patch.text)
     if not (lines or patches):
         yield "No differences."
 
@@ -105,30 +108,31 @@ def _delta(delta: model.Delta) -> Iterator[Line]:
     before = delta.removed | {key: change["from"] for key, change in delta.changed.items()}
     after = delta.added | {key: change["to"] for key, change in delta.changed.items()}
     for key in before | after:
-        for sign, side in (("-", before), ("+", after)):
+        for sign, colour, side in (("-", "red", before), ("+", "green", after)):
             if key in side and not key.startswith(("memory.", "edges.")):
                 value = side[key].get("status") if key.startswith("nodes.") else side[key]
-                yield styled(f"{sign}{key}: {_value(value)}", _DIFF_STYLES[sign])
+                yield styled(f"{sign}{key}: {_value(value)}", colour)
 
 
-def restored(cli: Invocation, result: model.Restored, state_only: bool) -> Iterator[Line]:
-    files = result.files
-    changes: list[Line] = [
-        ["  ", styled(f"{verb:8}", colour), path]
-        for verb, colour, paths in (
-            ("delete", "red", files.removed),
-            ("revert", "yellow", files.changed),
-            ("create", "green", files.added),
-        )
-        for path in paths
-    ]
-    what = plural(len(changes), "file") + " of the remote run" * result.remote
+def restored(
+    cli: Invocation, result: model.Restored, status: str | None, flags: Sequence[str]
+) -> Iterator[Line]:
+    """Render a restore. `status` is its run's afterwards, and `flags` are those it was given."""
+    listed = iter if result.dry_run else truncated
+    changes, in_checkout = _file_changes(result.files), _file_changes(result.checkout)
+    what = plural(len(changes), "file") + " of the run's workspace" * (changes != in_checkout)
     if result.dry_run:
         yield f"Restoring {result.checkpoint_id} would change {what}."
     else:
         yield ["Restored ", styled(result.checkpoint_id, "bold"), f": {what} changed."]
-    yield from changes if result.dry_run else _some(changes)
-    yield from _left_out("Left as they are", result.spared)
+    yield from listed(changes)
+    if changes != in_checkout:
+        yield "In your checkout:" if in_checkout else "Your checkout stays as it is."
+        yield from listed(in_checkout)
+    if result.kept:
+        yield "These keep the edits that were made outside the run's steps:"
+        yield from listed([f"  {path}" for path in result.kept])
+    yield from left_out_lines("Left as they are", result.spared)
     if result.not_undone:
         steps = ", ".join(result.not_undone)
         yield styled(f"No restore undoes these destructive steps: {steps}.", "yellow")
@@ -137,15 +141,28 @@ def restored(cli: Invocation, result: model.Restored, state_only: bool) -> Itera
         yield styled(
             f"Git's HEAD has moved since, from {then} to {now}, and stays there.", "yellow"
         )
-    if result.dry_run and result.session_id:
-        yield f"{result.session_id} would go back too, and be PAUSED."
-    elif result.session_id:
-        yield cli.suggest(f"{result.session_id} is PAUSED. Go on with", "resume", result.session_id)
-    if result.undo_checkpoint_id:
-        half = ["--state-only"] * state_only
-        yield cli.suggest(
-            "Undo this with", "checkpoint", "restore", result.undo_checkpoint_id, *half
-        )
+    run, restore = result.session_id, ("checkpoint", "restore")
+    if result.dry_run:
+        yield from [f"{run} would go back too."] if run else []
+        yield cli.suggest("Do it with", *restore, result.checkpoint_id, *flags)
+        return
+    if run and status == RunStatus.PAUSED:
+        yield cli.suggest(f"{run} is PAUSED. Go on with", "resume", run)
+    elif run:
+        yield f"{run} is {status} again."
+    half = [flag for flag in flags if flag == "--state-only"]
+    yield cli.suggest("Undo this with", *restore, result.undo_checkpoint_id, *half)
+
+
+def _file_changes(files: model.FileDelta) -> list[Line]:
+    kinds = (
+        ("delete", "red", files.removed),
+        ("revert", "yellow", files.changed),
+        ("create", "green", files.added),
+    )
+    return [
+        ["  ", styled(f"{verb:8}", colour), path] for verb, colour, paths in kinds for path in paths
+    ]
 
 
 def forked(cli: Invocation, result: model.Forked) -> Iterator[Line]:
@@ -172,21 +189,9 @@ def verification(cli: Invocation, result: model.Verification, repair: bool) -> I
     yield from table(("in", "problem", "last good"), rows)
     if not repair:
         yield cli.suggest(
-            "Mend files that the workspace still has with", "checkpoint", "verify", "--repair"
+            "Mend files that the checkout still has with", "checkpoint", "verify", "--repair"
         )
     if result.last_good:
         yield cli.suggest(
             "Go to the last good checkpoint with", "checkpoint", "restore", result.last_good
         )
-
-
-def _left_out(heading: str, paths: Sequence[model.LeftOut]) -> Iterator[Line]:
-    if paths:
-        yield f"{heading}:"
-        yield from _some([[f"  {one.path}", styled(f"  ({one.reason})", "dim")] for one in paths])
-
-
-def _some(lines: Sequence[Line]) -> Iterator[Line]:
-    yield from lines[:_MAX_PATHS]
-    if len(lines) > _MAX_PATHS:
-        yield styled(f"  and {len(lines) - _MAX_PATHS:,} more", "dim")

@@ -63,21 +63,35 @@ def notice_of(project: "Project", state: RunState, note: Note) -> Notice | None:
         case "agent.asked_again":
             text = f"{name} is asked again, because its reply did not fit."
         case "workspace.waiting":
-            text = f"{name} waits for another run's agent to leave the workspace."
+            text = f"{name} waits for another run's agent to leave the checkout."
         case "session.invalid":
             text = f"Something is amiss with this run: {'; '.join(data['problems'])}."
         case "copy.saved":
             text = f"The work of {data['branch']} was not merged. It is in {data['checkpointId']}."
-        case "copy.kept":
-            text = (
-                f"The copy of {data['branch']} stays in {data['path']}, because no checkpoint can"
-                f" hold {', '.join(data['files'])}."
-            )
+        case "branch.taken_in":
+            return Notice([f"The run has taken in your commits on {data['branch']}."])
         case "notification.failed":
             text = f"The {data['channel']} notification failed: {data['error']}"
         case _:
-            return None
-    return Notice([warning(text)])
+            text = delivery_warning(note)
+    return Notice([warning(text)]) if text else None
+
+
+def delivery_warning(note: Note) -> str:
+    """Return what a person must know of a note about a run's git branch, or "" for any other."""
+    data = note.data
+    match note.name:
+        case "workspace.uncommitted":
+            return (
+                f"Your uncommitted edits are not in this run, which began from {data['base'][:12]}."
+            )
+        case "branch.not_moved":
+            return (
+                f"The branch {data['branch']} lacks the latest work: {data['reason'].rstrip('.')}."
+            )
+        case "branch.incomplete":
+            return f"The branch cannot hold {brief(', '.join(data['files'][:20]), 300)}."
+    return ""
 
 
 def _guard_notice(project: "Project", state: RunState, note: Note) -> Notice | None:
@@ -133,7 +147,7 @@ def _fallback_text(note: Note) -> str:
         return f"{data['agent']} failed ({why}). Falling back: {way}."
     files = brief(", ".join(data["files"][:20]), 300)
     if note.name == "agent.changed_files":
-        return f"{data['agent']} may only read, but files changed while it ran: {files}"
+        return f"{data['agent']} may only read, so its changes were thrown away: {files}"
     if data["reset"]:
         return f"Reset for {data['agent']}: {files}. The edits are kept in {data['checkpoint']}."
     return f"{data['agent']} starts from the files as they are, because {data['reason']}."

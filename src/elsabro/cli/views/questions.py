@@ -38,6 +38,11 @@ def question_lines(cli: Invocation, question: Interrupt) -> Iterator[Line]:
     yield ["Answer with:\n  ", styled(command, "cyan")]
 
 
+def how_to_see_changes(cli: Invocation, question: Interrupt) -> Line:
+    """Suggest the diff of the run, or of the parallel branch, that asks a question."""
+    return cli.suggest("See the changes so far with", "diff", "--question", question.id)
+
+
 def body(question: Interrupt) -> Iterator[list[str]]:
     """Render the sections between the title and the fields, line by line for indenting."""
     for heading, value in question_sections(question).items():

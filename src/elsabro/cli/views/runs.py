@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.lines import Line, ago, colour_of, cost, duration, plural, styled
-from elsabro.cli.views.questions import question_lines
+from elsabro.cli.lines import Line, ago, brief, colour_of, cost, duration, plural, styled
+from elsabro.cli.views.delivery import delivery_lines
+from elsabro.cli.views.questions import how_to_see_changes, question_lines
 from elsabro.cli.views.step_tree import StepTree
 from elsabro.cli.views.steps import draw
-from elsabro.model.ids import RunId
+from elsabro.model.errors import BadInput
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.state import RunState
 from elsabro.model.status import RunStatus
@@ -39,21 +40,24 @@ async def report(
         shown = run if isinstance(run, Run) else await project.status(run_id, at=at)
         cli.show(shown, lambda _: ())
         return
-    tree = tree_of(project, run_id, at)
-    run = describe(tree.state)
-    lines = [*overview(cli, tree, run, outputs, at=at)]
+    state, history = project.recount(run_id, at=at)
+    run = describe(state)
+    lines = [*overview(cli, StepTree(state, history), run, outputs, at=at)]
     if at is None:
         first = [await project.interrupts.show(q.id) for q in run.interrupts[:_QUESTIONS]]
         lines += _waiting_for(cli, run, first)
-        lines += _next_steps(cli, project, tree.state)
+        if delivery := await delivery_lines(cli, project, state, run, history):
+            lines += ["", *delivery]
+        lines += _next_steps(cli, state)
     cli.show(run, lambda _: lines)
 
 
-def tree_of(project: Project, run_id: str | None, at: int | None = None) -> StepTree:
-    state, history = project.recount(run_id, at=at)
-    tree = StepTree(state)
-    tree.annotate(history)
-    return tree
+def title_cell(project: Project, run_id: str | None) -> str:
+    """Return a run's title for a table. It is empty if the store no longer has the run."""
+    try:
+        return brief(project.summary(run_id).title, 40) if run_id else ""
+    except BadInput:
+        return ""
 
 
 def overview(
@@ -69,6 +73,8 @@ def overview(
     idle = time.time() - state.updated_at > 60
     when = f"after event {at}" if at else f"last active {ago(state.updated_at)}" if idle else ""
     yield headline(state, now, when)
+    if run.title != run.flow:
+        yield f"  {run.title}"
     yield from (cli.out.fit(["  ", *line]) for line in draw(tree, _HEIGHT, now))
     yield from ending(cli, run, outputs)
 
@@ -112,11 +118,13 @@ def _waiting_for(cli: Invocation, run: Run, first: list[Interrupt]) -> Iterator[
     for question in first:
         yield ""
         yield from question_lines(cli, question)
+        if question.workspace:
+            yield how_to_see_changes(cli, question)
     if more := len(run.interrupts) - len(first):
         yield cli.suggest(f"\nAnd {more:,} more", "interrupt", "list", "--run", run.id)
 
 
-def _next_steps(cli: Invocation, project: Project, state: RunState) -> Iterator[Line]:
+def _next_steps(cli: Invocation, state: RunState) -> Iterator[Line]:
     status, resume = state.status, ("resume", state.id)
     if status is RunStatus.ACTIVE:
         yield cli.suggest("\nFollow it with", "logs", state.id, "--follow")
@@ -129,18 +137,3 @@ def _next_steps(cli: Invocation, project: Project, state: RunState) -> Iterator[
         status is RunStatus.COMPLETE or state.open_questions()
     ):
         yield cli.suggest("\nGo on with", *resume)
-    if state.remote and state.trees[None] != state.first_tree:
-        yield cli.suggest("\nMerge its changes into this workspace with", "pull", state.id)
-    elif status in (RunStatus.FAILED, RunStatus.CANCELLED):
-        if before := project.checkpoints.undo_point(state.id):
-            lead = "Its edits are kept. Undo them with"
-            yield cli.suggest(lead, "checkpoint", "restore", before, "--files-only")
-    elif state.trees.get(None) != state.first_tree:
-        yield from [""] * (status is RunStatus.COMPLETE)
-        yield from how_to_see_edits(cli, project, state.id)
-
-
-def how_to_see_edits(cli: Invocation, project: Project, run_id: RunId) -> Iterator[Line]:
-    if before := project.checkpoints.undo_point(run_id):
-        lead = "See the edits since the run began with"
-        yield cli.suggest(lead, "checkpoint", "diff", before, "--files-only")

@@ -17,7 +17,7 @@ _WAITS = {
     "bulkhead.waiting": "waits for a free slot",
     "circuit.waiting": "waits for its circuit to close",
     "provider.waiting": "waits for a rate limit to pass",
-    "workspace.waiting": "waits for another run's agent to leave the workspace",
+    "workspace.waiting": "waits for another run's agent to leave the checkout",
     "retry.scheduled": "waits to be tried again",
 }
 _TOP = ""
@@ -37,11 +37,12 @@ class Children:
 class StepTree:
     """A run's steps as a tree. It is updated event by event, and no query visits every step."""
 
-    def __init__(self, state: RunState) -> None:
+    def __init__(self, state: RunState, history: Iterable[e.Event]) -> None:
         self.actions: dict[str, str] = {}
         self._usage: defaultdict[str, Usage] = defaultdict(Usage)
         self.sizes: dict[str, int] = {}
         self._build(state)
+        self._annotate(history)
 
     def _build(self, state: RunState) -> None:
         self.state = state
@@ -63,9 +64,9 @@ class StepTree:
             for event in events:
                 if isinstance(event, _OF_STEPS) and (step := state.steps[event.key]).node:
                     self._place(step)
-        self.annotate(events)
+        self._annotate(events)
 
-    def annotate(self, events: Iterable[e.Event]) -> None:
+    def _annotate(self, events: Iterable[e.Event]) -> None:
         """Record what a state does not hold: each step's cost, and what it is doing."""
         for event in events:
             if type(event) is e.Spent:
