@@ -61,7 +61,7 @@ class Journal:
     def attach(self, op: Op[Any]) -> None:
         """Have `op` run in the transaction of the events so far, if this is still the owner."""
         self._ops.append(op)
-        if self._timer is None:
+        if self._timer is None and self.state.seq:  # a new run is not stored before its first event
             self._timer = self._loop.call_later(_LINGER, self._linger_over)
 
     def commit(self) -> asyncio.Future[None]:
