@@ -34,7 +34,7 @@ from elsabro.model.status import UNFINISHED, RunStatus
 from elsabro.model.time import Clock
 from elsabro.model.values import Count, argument, to_json
 from elsabro.model.views import Run, RunSummary, describe, log_entry
-from elsabro.model.workspaces import Diff, Mode, Placement
+from elsabro.model.workspaces import DeliveryStatus, Diff, Mode, Placement
 from elsabro.store import events, interrupts, open_store, runs
 from elsabro.store.database import Sql
 
@@ -329,11 +329,13 @@ class Project:
         state = self.state(asked.run_id if asked else run)
         return await diff(self.runtime, state, asked.workspace if asked else None)
 
-    async def is_delivered(self, state: RunState) -> bool:
-        """True if the checkout has been given all of a run's work, so `pull` would add nothing."""
-        from elsabro.api.pulling import is_delivered
+    async def delivery_status(self, state: RunState) -> DeliveryStatus:
+        """Say whether a run has changed files, and whether the checkout has been given them."""
+        if state.trees.get(None) == state.first_tree:
+            return "unchanged"
+        from elsabro.api.pulling import delivery_status
 
-        return not state.isolated or await is_delivered(self.runtime, state)
+        return await delivery_status(self.runtime, state)
 
     async def pull(
         self,

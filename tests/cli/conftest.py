@@ -112,6 +112,7 @@ def terminal(workspace):
 def coder(workspace):
     """An agent that reports its activity and a cost."""
     script = """cat > /dev/null; echo 'Reading a.py' >&2
-        while [ -e .planning/hold ]; do sleep .1; done
+        while [ -e "$0" ]; do sleep .1; done
         echo '{"output": "ok", "usage": {"costUsd": 0.25}}'"""
-    workspace.configure(agents={"coder": {"command": ["sh", "-c", script], "access": "read"}})
+    command = ["sh", "-c", script, str(workspace / ".planning/hold")]
+    workspace.configure(agents={"coder": {"command": command, "access": "read"}})

@@ -11,7 +11,7 @@ from elsabro.model.errors import BadInput, Conflict
 from elsabro.model.ids import TreeId
 from elsabro.model.state import RunState
 from elsabro.model.status import RunStatus
-from elsabro.model.workspaces import ROOT, Diff, GitWork
+from elsabro.model.workspaces import ROOT, DeliveryStatus, Diff, GitWork
 from elsabro.store import runs
 from elsabro.workspace import git, patches
 from elsabro.workspace.merge import MergeConflict, Side
@@ -39,13 +39,16 @@ async def diff(runtime: Runtime, state: RunState, key: str | None) -> Diff:
         return await storage.in_thread(patches.diff, storage.trees, before, after)
 
 
-async def is_delivered(runtime: Runtime, state: RunState) -> bool:
-    """True if the checkout has been given all that an isolated run's steps have changed."""
+async def delivery_status(runtime: Runtime, state: RunState) -> DeliveryStatus:
+    """Compare the files that a run's steps left with its first ones, and with those delivered."""
     workspace, storage = StoredWorkspace(runtime, state), runtime.checkout.storage
     with storage.in_use():
         work = await workspace.work_in(state.trees[None])
+        if not storage.differ(workspace.origin, work):
+            return "unchanged"
         delivery = CheckoutDelivery(runtime, state, workspace.origin, work)
-        return not storage.differ(*await delivery.outstanding())
+        pending = state.isolated and storage.differ(*await delivery.outstanding())
+        return "pending" if pending else "delivered"
 
 
 class Pull:

@@ -8,6 +8,8 @@ from elsabro.model.errors import BadInput
 from elsabro.model.ids import TreeId
 
 Mode = Literal["isolated", "inPlace"]
+DeliveryStatus = Literal["unchanged", "pending", "delivered"]
+"""Whether a run has changed files, and if so whether the checkout has all of that work."""
 
 ROOT = "@workspace"
 """The key of a run's own workspace. That of a parallel branch has a key in the branch."""

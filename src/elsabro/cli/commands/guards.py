@@ -71,14 +71,14 @@ async def bulkhead_status(cli: Invocation) -> None:
             calls = [
                 (
                     c["runId"],
-                    title_cell(project, c["runId"]),
                     c["node"],
                     c["agent"],
                     duration(c["runningMs"] / 1000),
+                    title_cell(project, c["runId"]),
                 )
                 for c in running
             ]
-            yield from table(("run", "title", "node", "agent", "running for"), calls)
+            yield from table(("run", "node", "agent", "running for", "title"), calls)
 
     async with cli.open(create=False) as project:
         cli.show(await project.guards.bulkhead(), view)

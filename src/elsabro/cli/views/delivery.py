@@ -1,7 +1,6 @@
 """The part of a run's report that says where its work is, and how to get at it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line
@@ -21,26 +20,24 @@ async def delivery_lines(
     cli: Invocation, project: Project, state: RunState, run: Run, history: Sequence[Event]
 ) -> list[Line]:
     """Say where a run's work is, what was kept beside it, and which commands come next."""
-    changed = state.trees.get(None) != state.first_tree
+    try:
+        status = await project.delivery_status(state)
+    except StoreError as error:  # a damaged file must not hide the rest of the report
+        return [warning(error.message)]
+    changed = status != "unchanged"
     if not state.isolated:
         lines = [*_in_place(cli, project, run)] if changed else []
     elif state.workspace.branch or state.branch:
         lines = [*_for_branch(cli, state, run, history, changed)]
     elif not changed:
         lines = [*_workspace(run)]
-    elif await _is_delivered(project, state):
+    elif status == "delivered":
         lines = ["Its work is merged into your checkout.", *_workspace(run), _see(cli, run)]
     else:
         lines = ["Its work is not merged into your checkout.", *_workspace(run), _see(cli, run)]
         if run.status in _STOPPED_SHORT or run.status is RunStatus.COMPLETE or state.remote:
             lines.append(cli.suggest("Merge it into your checkout with", "pull", run.id))
     return lines + [line for kept in run.kept for line in kept_lines(kept)]
-
-
-async def _is_delivered(project: Project, state: RunState) -> bool:
-    with suppress(StoreError):  # a damaged file must not hide the rest of the report
-        return await project.is_delivered(state)
-    return False
 
 
 def _in_place(cli: Invocation, project: Project, run: Run) -> Iterator[Line]:
