@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 async def pause_runs(root):
     async with elsabro.open(root, search=False) as project:
         for flow in ("flow.yaml", "flow.py:release"):
-            run = await project.run(flow)
+            run = await project.run(flow, mode="inPlace")
             run = await project.respond(run.interrupts[0].id, "submit", {"name": "v1"}, by="script")
             assert run.status == "PAUSED", run.error
 
