@@ -59,7 +59,7 @@ async def test_git_applies_the_patch_byte_for_byte(
     shutil.rmtree(files)
     shutil.move(home / "copy/files", files)
     assert trees.changed_files(after, await scan()) == []
-    assert diff(trees, after, after) == Diff([], b"")
+    assert diff(trees, after, after) == Diff([], [])
 
 
 async def test_a_rename_and_one_line_of_a_large_file_are_shown_as_such(project):

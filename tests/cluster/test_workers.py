@@ -65,6 +65,7 @@ async def lazy(ctx, ledger: str):
     import late
 
     print("Imported", late.NAME)
+    assert os.getcwd() == str(ctx.cwd) == os.path.dirname(late.__file__)
     return late.NAME, os.getpid()
 
 async def crashing(ctx):
@@ -242,9 +243,10 @@ async def test_a_remote_run_is_steered_from_here_and_never_run_here(
         assert "+ length" in (await shell("pull", run.id, "--again", "--ours")).stdout
         assert notes.read_text().startswith("uno")
 
-        # Going back changes the run's files, and none here.
+        # Going back also takes what was pulled out of the checkout.
         [question] = (await project.resume(run.id, from_node="measure")).interrupts
-        assert (workspace / "length").exists()
+        assert not (workspace / "length").exists()
+        assert notes.read_text().startswith("uno")
         run = await project.respond(question.id, "submit", {"token": "hunter2"})
         await project.pull(run.id)
         assert (workspace / "length").read_text() == "7\n"

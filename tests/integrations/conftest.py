@@ -16,6 +16,9 @@ def flows(workspace):
         async def login(ctx):
             await ctx.ask(elsabro.Input(fields=[{"id": "key", "type": "secret", "required": True}]))
 
+        async def writing(ctx):
+            await ctx.shell("echo made > made.txt")
+
         def voter(request):
             return {"decision": "yes", "confidence": 1, "reasoning": "It is."}
         """,

@@ -14,6 +14,9 @@ async def test_a_real_client_drives_the_server_and_only_the_person_answers(works
     replies = [
         ElicitResult(action="decline"),
         ElicitResult(action="accept", content={"option": "approve", "count": 3}),
+        ElicitResult(action="decline"),
+        ElicitResult(action="accept", content={"merge": False}),
+        ElicitResult(action="accept", content={"merge": True}),
     ]
     shown = []
 
@@ -60,6 +63,23 @@ async def test_a_real_client_drives_the_server_and_only_the_person_answers(works
             "collab_run", pattern="consensus", task="?", config={"choices": ["yes", "no"]}
         )
         assert (await call("status", run=vote["id"], wait_seconds=60))["outputs"]["result"] == "yes"
+
+        workspace.git("init", "-q")
+        workspace.git("config", "user.name", "Ada")
+        workspace.git("config", "user.email", "ada@example.com")
+        workspace.git("add", ".")
+        workspace.git("commit", "-qm", "Begin")
+        work = await call("run", flow="flows.py:writing", title=NASTY, branch=True, base="HEAD")
+        work = await call("status", run=work["id"], wait_seconds=60)
+        assert (work["title"], work["status"]) == (NASTY, "COMPLETE")
+        assert "+made" in (await call("diff", run=work["id"], patch=True))["patch"]
+        assert (await call("pull_branch", run=work["id"], name="kept"))["branch"] == "kept"
+        assert tools["pull"].input_schema["properties"].keys() == {"run"}
+        for _ in range(2):
+            assert isinstance(await call("pull", run=work["id"], merge=True), str)
+            assert not (workspace / "made.txt").exists()
+        assert (await call("pull", run=work["id"]))["files"]["added"] == ["made.txt"]
+        assert "added: made.txt" in shown[-1]
 
         arguments = {
             "logs": {"run": run["id"]},

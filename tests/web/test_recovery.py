@@ -2,6 +2,7 @@ import pytest
 
 import elsabro
 from elsabro.engine import driver
+from elsabro.model.workspaces import Placement
 from elsabro.store import runs
 from elsabro.web import serving
 from support.web import Api, reaches
@@ -25,7 +26,9 @@ async def left_by_a_crash(project, flow=quick, *, run_id=None, queue=None):
     """An ACTIVE run whose owner is a number that no process holds."""
     runtime = project.runtime
     run = await (
-        runtime.claim(run_id) if run_id else runtime.create(project.validate(flow), {}, queue=queue)
+        runtime.claim(run_id)
+        if run_id
+        else runtime.create(project.validate(flow), {}, Placement(mode=queue and "isolated"), queue=queue)
     )
     driver.start(run)
     await runtime.release(run)

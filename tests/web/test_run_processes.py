@@ -31,7 +31,7 @@ async def stuck(ctx, ledger: str, blocking: bool = False):
 
 async def gated(ctx):
     await ctx.ask(elsabro.Approval())
-    return helper.VALUE
+    return helper.VALUE, os.getcwd() == str(ctx.cwd)
 
 def flaky(request):
     if not os.path.exists(request.prompt):
@@ -77,14 +77,14 @@ async def test_a_run_that_blocks_stalls_no_other_and_is_resumed_when_killed(
         busy = await api.http.post(f"/api/runs/{stuck['id']}/resume", json={})
         assert (busy.status_code, busy.json()["error"]["code"]) == (409, "RUN_BUSY")
 
-        gated = await api.post("runs", flow="flows.py:gated")
+        gated = await api.post("runs", flow="flows.py:gated", mode="isolated")
         [question] = (await reaches(project, gated["id"], "PAUSED")).interrupts
-        workspace.write("helper.py", "VALUE = 'old'\nEXTRA = 1")
+        workspace.write("helper.py", "VALUE = 'new'\nEXTRA = 1")
         workspace.write("other.py", "from helper import EXTRA\nasync def flow(ctx, n: int): ...")
         [declared] = await api.post("flows/validate", flow="other.py:flow")
         assert declared["name"] == "n"
         await api.post(f"interrupts/{question.id}/respond", option="approve")
-        assert (await reaches(project, gated["id"], "COMPLETE")).output == "old"
+        assert (await reaches(project, gated["id"], "COMPLETE")).output == ["new", True]
 
         workspace.write("flows.py", FLOWS.replace("time.sleep(600) if blocking else ", ""))
         os.kill(blocked, signal.SIGKILL)

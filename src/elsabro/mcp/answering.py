@@ -8,7 +8,7 @@ import pydantic
 from mcp.server.mcpserver import Elicit, Resolve
 
 from elsabro.launch import launch
-from elsabro.mcp.commands import Result, reading, refusal, result_of
+from elsabro.mcp.commands import Result, opened, refusal, result_of
 from elsabro.model.interrupts import Field, Interrupt
 from elsabro.model.text import answer_command, question_text
 from elsabro.model.values import plain
@@ -19,7 +19,7 @@ _KINDS = {"text": str, "number": float, "boolean": bool}
 
 def respond_tool(root: Path) -> Callable[..., Awaitable[Result]]:
     async def ask_the_person(id: str) -> Elicit[pydantic.BaseModel]:
-        async with reading(root) as project:
+        async with opened(root) as project:
             question = await project.interrupts.show(id)
             project.interrupts.check_open(question)
         if any(field.type == "secret" and field.required for field in question.display.fields):
@@ -38,7 +38,7 @@ def respond_tool(root: Path) -> Callable[..., Awaitable[Result]]:
         done = await launch(words, root, _RUN_TIMEOUT_SECONDS)
         if done.code is not None:
             return result_of(done.stdout)
-        async with reading(root) as project:
+        async with opened(root) as project:
             going: Result = plain(await project.status((await project.interrupts.show(id)).run_id))
         return going
 

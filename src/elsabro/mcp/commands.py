@@ -41,7 +41,7 @@ def refusal(code: str, message: str, hint: str | None) -> ToolError:
 
 
 @asynccontextmanager
-async def reading(root: Path) -> AsyncIterator[projects.Project]:
+async def opened(root: Path) -> AsyncIterator[projects.Project]:
     """The server hides the text of any exception but its own kind, so ours become that."""
     try:
         async with projects.open(root, search=False, create=False) as project:

@@ -1,6 +1,6 @@
 """The tools that a model may call by itself. Their docstrings are what it reads.
 
-None of them answers a question, and so `resume` has no way to raise a budget.
+None of them answers a question or pulls work into the checkout, and `resume` cannot raise a budget.
 """
 
 import asyncio
@@ -11,15 +11,18 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import Field
 
-from elsabro.mcp.commands import Command, Result, reading, result_of, words_of
+from elsabro.mcp.commands import Command, Result, opened, result_of, words_of
+from elsabro.model.values import plain
+from elsabro.model.workspaces import Mode
 
 _LONGEST_WAIT = 50
 """Seconds. Many clients give a request up after a minute."""
+_MAX_PATCH_BYTES = 100_000
 READ_ONLY = frozenset(
     {"runs", "status", "logs", "validate", "graph", "agents", "collab_list", "collab_info"}
     | {"interrupt_list", "interrupt_show", "interrupt_history", "circuit_status", "fallback_stats"}
     | {"checkpoint_list", "checkpoint_show", "checkpoint_diff", "checkpoint_verify"}
-    | {"bulkhead_status"}
+    | {"bulkhead_status", "diff"}
 )
 
 
@@ -40,9 +43,19 @@ class Tools:
         max_usd: float | None = None,
         max_calls: int | None = None,
         dry_run: bool = False,
+        title: str | None = None,
+        branch: str | bool = False,
+        base: str | None = None,
+        mode: Mode | None = None,
     ) -> Result:
-        """Start a flow, such as `develop`, in the background. Follow it with `status`."""
-        options = {"max_usd": max_usd, "max_calls": max_calls, "dry_run": dry_run}
+        """Start a flow, such as `develop`, in the background. Follow it with `status`.
+
+        With `branch`, a name or true, its work goes to a new git branch that begins at `base`, and
+        the checkout stays as it is.
+        """
+        options: dict[str, Any] = {"max_usd": max_usd, "max_calls": max_calls, "dry_run": dry_run}
+        options |= {"title": title, "branch": branch, "base": base}
+        options |= {"isolated": mode == "isolated", "in_place": mode == "inPlace"}
         given = msgspec.json.encode(inputs or {}).decode()
         return await self._call("run", flow, stdin=given, inputs="-", detach=not dry_run, **options)
 
@@ -54,7 +67,7 @@ class Tools:
         return await self._call("resume", run, **options)
 
     async def cancel(self, run: str, reason: str | None = None) -> Result:
-        """End a run. Its edits stay."""
+        """End a run. Its work is kept."""
         return await self._call("cancel", run, reason=reason)
 
     async def runs(self, limit: int = 20) -> Result:
@@ -75,12 +88,33 @@ class Tools:
     ) -> Result:
         """Read a run's events that follow number `after`."""
         items = []
-        async with reading(self._root) as project:
+        async with opened(self._root) as project:
             async for event in project.events(run, after=after):
                 items.append(event)
                 if len(items) == limit:
                     break
         return {"items": items}
+
+    async def diff(
+        self, run: str | None = None, question: str | None = None, patch: bool = False
+    ) -> Result:
+        """List the files that a run has changed, or those that a `question` is about.
+
+        `patch` adds the changed lines, up to 100,000 bytes of them.
+        """
+        async with opened(self._root) as project:
+            diff = await project.diff(run, question=question)
+        result = {"files": plain(diff.files)}
+        if patch:
+            result["patch"] = diff.patch[:_MAX_PATCH_BYTES].decode(errors="backslashreplace")
+            result["truncated"] = len(diff.patch) > _MAX_PATCH_BYTES
+        return result
+
+    async def pull_branch(self, run: str, name: str | None = None) -> Result:
+        """Commit a run's work to a git branch. The checkout does not change."""
+        async with opened(self._root) as project:
+            pulled: Result = plain(await project.pull(run, branch=name or True))
+        return pulled
 
     async def validate(self, flow: str) -> Result:
         """Check a flow without running it."""
@@ -129,11 +163,21 @@ class Tools:
         return await self._call("checkpoint diff", a, b)
 
     async def checkpoint_restore(
-        self, id: str, dry_run: bool = False, files_only: bool = False, state_only: bool = False
+        self,
+        id: str,
+        dry_run: bool = False,
+        files_only: bool = False,
+        state_only: bool = False,
+        everything: bool = False,
     ) -> Result:
-        """Return files and state to a checkpoint. Restoring `undoCheckpointId` undoes that."""
+        """Return files and state to a checkpoint. Restoring `undoCheckpointId` undoes that.
+
+        It keeps changes that the run did not make, unless `everything` is set.
+        """
         options: dict[str, Any] = {"files_only": files_only, "state_only": state_only}
-        return await self._call("checkpoint restore", id, dry_run=dry_run, **options)
+        return await self._call(
+            "checkpoint restore", id, dry_run=dry_run, everything=everything, **options
+        )
 
     async def checkpoint_fork(self, id: str, into: str | None = None) -> Result:
         """Make a new run from a checkpoint, with its files in the folder `into`."""
@@ -163,7 +207,7 @@ class Tools:
         self, pattern: str, task: str, config: dict[str, Any] | None = None
     ) -> Result:
         """Have a team work on a task, in the background. Follow it with `status`."""
-        async with reading(self._root) as project:
+        async with opened(self._root) as project:
             request = project.team_request(pattern, task, config)
             started = await project.run_processes(attached=False).submit(request)
         return await self.status(started)

@@ -110,5 +110,10 @@ class FileChange(Struct, frozen=True, omit_defaults=True, rename="camel"):
 
 class Diff(Struct, frozen=True):
     files: list[FileChange]
-    patch: bytes
-    """What `git apply` takes. It is bytes because files need not be UTF-8."""
+    patches: list[bytes]
+    """One for each of `files`. They are bytes because files need not be UTF-8."""
+
+    @property
+    def patch(self) -> bytes:
+        """What `git apply` takes."""
+        return b"".join(self.patches)

@@ -38,6 +38,7 @@ ENDPOINTS = (
     Endpoint("POST", "/api/runs/{id}/resume", runs.resume_run),
     Endpoint("POST", "/api/runs/{id}/cancel", runs.cancel_run),
     Endpoint("GET", "/api/runs/{id}/overview", runs.show_overview),
+    Endpoint("GET", "/api/runs/{id}/diff", runs.diff_run),
     Endpoint("GET", "/api/runs/{id}/steps", runs.list_steps),
     Endpoint("GET", "/api/runs/{id}/step", runs.show_step),
     Endpoint("GET", "/api/runs/{id}/activity", runs.list_activity),

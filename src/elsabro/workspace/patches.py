@@ -17,7 +17,7 @@ _MAX_SHOWN_BYTES = 2**21
 def diff(trees: Trees, before: TreeId, after: TreeId) -> Diff:
     """A patch that `git apply` takes on the files of `before`, and the files that differ."""
     files = compare(trees, trees.diff(before, after))
-    return Diff([_summary(file) for file in files], b"".join(file.patch for file in files))
+    return Diff([_summary(file) for file in files], [file.patch for file in files])
 
 
 def patches(

@@ -1,5 +1,7 @@
 """Checkpoints."""
 
+from msgspec import structs
+
 from elsabro.model.checkpoints import (
     CheckpointDocument,
     CheckpointSummary,
@@ -12,6 +14,10 @@ from elsabro.model.errors import BadInput
 from elsabro.model.values import Config
 from elsabro.web.endpoint import Name, Page
 from elsabro.web.site import Site
+
+
+class ListedCheckpoint(CheckpointSummary, frozen=True, kw_only=True):
+    run_title: str | None
 
 
 class CheckpointsQuery(Page, frozen=True):
@@ -35,19 +41,28 @@ class RestoreRequest(Config, frozen=True):
     dry_run: bool = False
     files_only: bool = False
     state_only: bool = False
+    everything: bool = False
+    """Also take back the changes that the run did not make."""
 
 
 class ForkRequest(Config, frozen=True):
     into: Name | None = None
 
 
-async def list_checkpoints(site: Site, query: CheckpointsQuery) -> list[CheckpointSummary]:
+async def list_checkpoints(site: Site, query: CheckpointsQuery) -> list[ListedCheckpoint]:
     """Newest first, of one run or of all."""
-    return await site.project.checkpoints.list(query.run, limit=query.limit, offset=query.offset)
+    found = await site.project.checkpoints.list(query.run, limit=query.limit, offset=query.offset)
+    return [
+        ListedCheckpoint(
+            **structs.asdict(each),
+            run_title=each.session_id and site.name_of(each.session_id).title,
+        )
+        for each in found
+    ]
 
 
 async def save_checkpoint(site: Site, body: SaveRequest) -> CheckpointDocument:
-    """Save the files, and the state of `run` or else of the newest unfinished one."""
+    """Save the files and state of `run`, or else the checkout."""
     return await site.current().checkpoints.save(body.name, run=body.run)
 
 
@@ -72,7 +87,11 @@ async def show_patch(site: Site, id: str, query: PatchQuery) -> Patch:
 async def restore_checkpoint(site: Site, id: str, body: RestoreRequest) -> Restored:
     """Go back to a checkpoint, or with `dryRun` say what that would do."""
     return await site.current().checkpoints.restore(
-        id, dry_run=body.dry_run, files_only=body.files_only, state_only=body.state_only
+        id,
+        dry_run=body.dry_run,
+        files_only=body.files_only,
+        state_only=body.state_only,
+        everything=body.everything,
     )
 
 

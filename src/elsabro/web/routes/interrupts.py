@@ -7,7 +7,6 @@ from msgspec import structs
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.text import question_sections, question_title
 from elsabro.model.values import Config, Json
-from elsabro.model.views import RunSummary
 from elsabro.web.endpoint import Limit
 from elsabro.web.site import Site
 
@@ -16,6 +15,7 @@ class ShownInterrupt(Interrupt, kw_only=True):
     """A question, with its text arranged as every channel shows it."""
 
     flow: str
+    run_title: str
     title: str
     sections: dict[str, Json]
 
@@ -33,27 +33,27 @@ class AnswerRequest(Config, frozen=True):
 async def list_interrupts(site: Site, query: InboxQuery) -> list[ShownInterrupt]:
     """The open questions, oldest first."""
     waiting = await site.project.interrupts.list(query.run, limit=query.limit)
-    runs = {run: site.project.summary(run) for run in {question.run_id for question in waiting}}
-    return [_shown(question, runs[question.run_id]) for question in waiting]
+    return [_shown(site, question) for question in waiting]
 
 
 async def show_interrupt(site: Site, id: str) -> ShownInterrupt:
     """One question. An open one says which files have changed since it was asked."""
-    question = await site.project.interrupts.show(id)
-    return _shown(question, site.project.summary(question.run_id))
+    return _shown(site, await site.project.interrupts.show(id))
 
 
 async def respond(site: Site, id: str, body: AnswerRequest) -> ShownInterrupt:
     """Answer a question. The reply comes once that is on disk; the run goes on afterwards."""
     answered = await site.project.interrupts.answer(id, body.option, body.fields)
     site.recovery.schedule(answered.run_id)
-    return _shown(answered, site.project.summary(answered.run_id))
+    return _shown(site, answered)
 
 
-def _shown(interrupt: Interrupt, run: RunSummary) -> ShownInterrupt:
+def _shown(site: Site, interrupt: Interrupt) -> ShownInterrupt:
+    run = site.name_of(interrupt.run_id)
     return ShownInterrupt(
         **structs.asdict(interrupt),
         flow=run.flow,
+        run_title=run.title,
         title=question_title(interrupt),
         sections=question_sections(interrupt),
     )

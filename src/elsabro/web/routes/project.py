@@ -51,9 +51,12 @@ async def validate_flow(site: Site, body: FlowRequest) -> list[FlowInput]:
 async def show_guards(site: Site) -> GuardsView:
     """What `circuit status`, `bulkhead status` and `fallback stats` print with `--json`."""
     guards = site.project.guards
+    bulkhead = await guards.bulkhead()
+    for call in bulkhead["running"]:
+        call["runTitle"] = site.name_of(call["runId"]).title
     return GuardsView(
         await guards.circuits(),
-        await guards.bulkhead(),
+        bulkhead,
         await guards.fallback_stats(),
         await guards.provider_waits(),
     )

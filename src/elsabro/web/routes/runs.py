@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from elsabro.model.errors import BadInput, ErrorInfo
 from elsabro.model.policies import Budget
@@ -11,6 +10,8 @@ from elsabro.model.run_requests import Resume, Start
 from elsabro.model.status import RunStatus
 from elsabro.model.values import Config
 from elsabro.model.views import Run, RunSummary, summarize
+from elsabro.model.workspaces import Mode, Placement
+from elsabro.web.diffs import DiffView, diff_view
 from elsabro.web.endpoint import Name, Page
 from elsabro.web.site import Site
 from elsabro.web.watch import GraphView, Outcome, StepView, Watch
@@ -31,6 +32,16 @@ class StartRequest(BudgetRequest, frozen=True, kw_only=True):
     inputs: dict[str, Any] = {}
     texts: dict[str, str] = {}
     """Inputs as a person types them, to be converted to their declared types."""
+    title: Name | None = None
+    mode: Mode | None = None
+    branch: Name | bool = False
+    """The git branch that is to hold the result. With true it is named after the title."""
+    base: Name | None = None
+    """The commit that the branch begins from."""
+
+
+class DiffQuery(Config, frozen=True):
+    question: Name | None = None
 
 
 class CancelRequest(Config, frozen=True):
@@ -75,8 +86,14 @@ async def show_run(site: Site, id: str) -> Run:
 async def start_run(site: Site, body: StartRequest) -> Run:
     """Start a run in the background, with the settings files as they are now."""
     project = site.current()
-    texts = {name: text for name, text in body.texts.items() if name not in body.inputs}
-    request = msgspec.convert(structs.asdict(body) | {"texts": texts}, Start)
+    request = Start(
+        flow=body.flow,
+        inputs=body.inputs,
+        texts={name: text for name, text in body.texts.items() if name not in body.inputs},
+        max_usd=body.max_usd,
+        max_calls=body.max_calls,
+        placement=Placement(title=body.title, mode=body.mode, branch=body.branch, base=body.base),
+    )
     return await project.status(await site.executor.submit(request))
 
 
@@ -89,7 +106,7 @@ async def resume_run(site: Site, id: str, body: BudgetRequest) -> Run:
 
 
 async def cancel_run(site: Site, id: str, body: CancelRequest) -> Run:
-    """End a run, whichever process has it. Its edits stay."""
+    """End a run, whichever process has it. Its work is kept."""
     return await site.project.cancel(id, body.reason)
 
 
@@ -111,6 +128,11 @@ async def show_overview(site: Site, id: str, query: BoxQuery) -> Overview:
         watch.graph_view(query.box),
         bool(watch.messages),
     )
+
+
+async def diff_run(site: Site, id: str, query: DiffQuery) -> DiffView:
+    """What a run has changed. With a `question` from a parallel branch, what that branch has."""
+    return diff_view(await site.project.diff(site.project.find(id), question=query.question))
 
 
 async def list_steps(site: Site, id: str, query: PartQuery) -> list[StepView]:

@@ -42,7 +42,7 @@ export function useData(path, topic = null, version = null) {
           (error) => ({ error }),
         );
         if (!gone) setResult((old) => ({ ...old, ...news }));
-        // The server also drives runs, so it gets as long a rest as it worked.
+        // The server gets as long a rest as it worked, so a busy run cannot swamp it.
         await new Promise((resolve) => setTimeout(resolve, performance.now() - began));
       }
       loading = false;

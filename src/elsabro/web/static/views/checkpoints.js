@@ -30,7 +30,7 @@ export function Checkpoints() {
       close=${close}
       submit=${({ name }) => post("checkpoints", { name: name || null })}
     >
-      <p>It holds the files as they are now, and the state of the newest unfinished run.</p>
+      <p>It holds your checkout as it is now, and an unfinished run that works in it.</p>
       <${Labelled} label="Name" note="optional; a named one is never pruned"
         ><input name="name"
       /><//>
@@ -56,7 +56,7 @@ export function Timeline({ run }) {
           <strong>${titleOf(checkpoint)}</strong> <span class="dim">${checkpoint.phase}</span>
           ${checkpoint.status === "ROLLED_BACK" && html` <span class="tag">rolled back</span>`}
         </span>
-        <code class="plain dim">${!run && checkpoint.sessionId}</code>
+        <span class="dim clip">${!run && checkpoint.runTitle}</span>
         <span class="figure dim"><${When} at=${checkpoint.createdAt} /></span>
       </a>
     </li>`;

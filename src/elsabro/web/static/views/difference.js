@@ -25,23 +25,23 @@ export function useSome(items, size) {
   return [items.slice(0, count), more];
 }
 
-/** What a run did to the files, as far as its checkpoints go. */
-export function Edits({ run }) {
-  const { data } = useData(withQuery("checkpoints", { run, limit: 1000 }), "checkpoints");
-  if (!data) return null;
-  const kept = data.filter(
-    (each) => each.status !== "ROLLED_BACK" && !["ROLLBACK", "UNMERGED"].includes(each.event),
-  );
-  if (!kept.length) return html`<${Empty}>The run has no checkpoint.<//>`;
-  return html`
-    <p class="dim">From the run's oldest checkpoint to its newest.</p>
-    <${Difference}
-      key=${kept[0].checkpointId}
-      from=${kept.at(-1).checkpointId}
-      to=${kept[0].checkpointId}
-      parts=${[]}
-    />
-  `;
+/** What a run has changed, or the parallel branch in which `question` was asked. */
+export function Edits({ run, question }) {
+  const { data, error } = useData(withQuery(`runs/${run}/diff`, { question }), "checkpoints");
+  const [files, more] = useSome(data?.files ?? [], 100);
+  if (!data) return html`<${Problem} error=${error} />`;
+  if (!files.length) return html`<${Empty}>No file has changed.<//>`;
+  const change = (file, i) =>
+    html`<${Change}
+      key=${file.path}
+      kind=${file.status}
+      name=${file.oldPath ? `${file.oldPath} → ${file.path}` : file.path}
+      glimpse=${`+${number(file.added)} −${number(file.removed)}`}
+      open=${i < OPEN_AT_FIRST}
+    >
+      <${Hunks} patch=${file} />
+    <//>`;
+  return html`${files.map(change)} ${more}`;
 }
 
 export function Difference({ from, to, parts = ["state", "graph", "execution"] }) {
@@ -95,7 +95,7 @@ function Change({ kind, name, glimpse, children, open: atFirst = false }) {
     onToggle=${(event) => setOpen(event.target.open)}
   >
     <summary class="row">
-      <span class="kind ${{ added: "good", removed: "bad" }[kind] ?? "warn"}">${kind}</span>
+      <span class="kind ${{ added: "good", removed: "bad", deleted: "bad" }[kind] ?? "warn"}">${kind}</span>
       <code class="plain">${name}</code>
       <span class="dim clip">${glimpse}</span>
     </summary>
@@ -114,10 +114,13 @@ function read({ path, text }) {
 
 function Patch({ source }) {
   const { data, error } = useData(source);
-  const { remark, hunks = [] } = data ? read(data) : {};
+  return html`<${Problem} error=${error} /> ${data && html`<${Hunks} patch=${data} />`}`;
+}
+
+function Hunks({ patch }) {
+  const { remark, hunks } = read(patch);
   const [lines, more] = useSome(hunks.flatMap(linesOf), 500);
   return html`
-    <${Problem} error=${error} />
     ${remark && html`<p class="output">${remark}</p>`}
     <div class="patch">${lines.map((line) => html`<${Line} line=${line} />`)}${more}</div>
   `;

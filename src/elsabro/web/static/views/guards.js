@@ -31,9 +31,11 @@ export function Guards() {
       <meter aria-label=${name} value=${active} max=${limit} />
       <span class="figure">${active} of ${limit}</span>
     </li>`;
-  const call = ({ runId, node, agent, runningMs }) =>
+  const call = ({ runId, runTitle, node, agent, runningMs }) =>
     html`<li class="row guard-row">
-      <span><a href="#/runs/${runId}">${node ?? runId}</a> <span class="dim">${agent}</span></span>
+      <span class="clip">
+        <a href="#/runs/${runId}">${runTitle}</a> <span class="dim">${node} ${agent}</span>
+      </span>
       <span class="figure dim">${duration(runningMs)}</span>
       ${button("Put its run first", `runs/${runId}/prioritize`)}
     </li>`;

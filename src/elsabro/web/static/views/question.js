@@ -40,7 +40,7 @@ export function Question({ asked, waiting }) {
     <header>
       <p class="meta">
         <span class="tag">${words(question.type)}</span>
-        <a href="#/runs/${question.runId}">${question.flow}</a>
+        <a href="#/runs/${question.runId}">${question.runTitle}</a>
         <span>${question.nodeId}</span>
         <span>asked <${When} at=${question.createdAt} /></span>
       </p>
@@ -53,17 +53,17 @@ export function Question({ asked, waiting }) {
           <${Value} of=${value} />
         </section>`,
     )}
-    ${open && question.sections.Files && html`<${OnRequest} run=${question.runId} />`}
+    ${open && (question.sections.Files || question.workspace) && html`<${OnRequest} question=${question} />`}
     ${open && error?.code !== "OFFLINE" && html`<${Problem} error=${error} />`}
     ${open ? html`<${Form} question=${question} onAnswer=${onAnswer} />` : html`<${Outcome} question=${question} />`}
   </article>`;
 }
 
-function OnRequest({ run }) {
+function OnRequest({ question: { id, runId, workspace } }) {
   const [open, setOpen] = useState(false);
   return html`<details class="edits" onToggle=${(event) => setOpen(event.target.open)}>
-    <summary>The run's edits</summary>
-    ${open && html`<div class="stack tight"><${Edits} run=${run} /></div>`}
+    <summary>${workspace ? "This branch's edits" : "The run's edits"}</summary>
+    ${open && html`<div class="stack tight"><${Edits} run=${runId} question=${id} /></div>`}
   </details>`;
 }
 

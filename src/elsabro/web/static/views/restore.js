@@ -1,6 +1,6 @@
 // Going back to a checkpoint, after a look at what that would do, and branching off from one.
 
-import { useEffect, useState } from "../vendor/preact.js";
+import { useEffect, useMemo, useState } from "../vendor/preact.js";
 import { post } from "../lib/api.js";
 import { plural } from "../lib/format.js";
 import { html } from "../lib/html.js";
@@ -17,22 +17,27 @@ const HALVES = [
 export function Restore({ checkpoint: { checkpointId, sessionId }, close, done }) {
   const path = `checkpoints/${checkpointId}/restore`;
   const [half, setHalf] = useState(HALVES[0][1]);
+  const [everything, setEverything] = useState(false);
+  const request = useMemo(
+    () => ({ ...half, everything: everything && !half.stateOnly }),
+    [half, everything],
+  );
   const [preview, setPreview] = useState({});
   useEffect(() => {
     let wanted = true;
-    post(path, { ...half, dryRun: true }).then(
-      (plan) => wanted && setPreview({ half, plan }),
-      (error) => wanted && setPreview({ half, error }),
+    post(path, { ...request, dryRun: true }).then(
+      (plan) => wanted && setPreview({ request, plan }),
+      (error) => wanted && setPreview({ request, error }),
     );
     return () => (wanted = false);
-  }, [half]);
-  const { plan, error } = preview.half === half ? preview : {};
+  }, [request]);
+  const { plan, error } = preview.request === request ? preview : {};
   return html`<${Dialog}
     title="Restore this checkpoint?"
     verb="Restore"
     ready=${Boolean(plan)}
     close=${close}
-    submit=${async () => done(await post(path, half))}
+    submit=${async () => done(await post(path, request))}
   >
     ${
       sessionId &&
@@ -50,12 +55,22 @@ export function Restore({ checkpoint: { checkpointId, sessionId }, close, done }
         )}
       </div>`
     }
+    ${
+      (request.everything || plan?.kept.length > 0) &&
+      html`<label class="check"
+        ><input
+          type="checkbox"
+          checked=${everything}
+          onChange=${(event) => setEverything(event.target.checked)}
+        />Also take back changes that the run did not make</label
+      >`
+    }
     <${Problem} error=${error} />
     ${plan ? html`<${Plan} plan=${plan} />` : !error && html`<p class="dim">Looking at what would change…</p>`}
   <//>`;
 }
 
-function List({ title, items, tone = "" }) {
+export function List({ title, items, tone = "" }) {
   const [some, more] = useSome(items, 12);
   if (!items.length) return null;
   return html`<section class="notice ${tone}">
@@ -67,19 +82,23 @@ function List({ title, items, tone = "" }) {
   </section>`;
 }
 
-function Plan({ plan: { files, spared, notUndone, headMoved, sessionId, remote } }) {
+function Plan({ plan }) {
+  const { files, checkout, kept, spared, notUndone, headMoved, sessionId } = plan;
+  const [own, yours] = [files, checkout].map((delta) => Object.values(delta).flat());
   const list = (verb, items, tone) =>
     html`<${List} title="${verb} ${plural(items.length, "file")}" items=${items} tone=${tone} />`;
   return html`
-    ${!Object.values(files).flat().length && html`<p>No file changes.</p>`}
+    ${!own.length && !yours.length && html`<p>No file changes.</p>`}
     ${list("Changes back", files.changed, "warn")} ${list("Brings back", files.added, "good")}
     ${list("Deletes", files.removed, "bad")}
+    ${own.join() !== yours.join() && list("In your checkout, changes", yours, "warn")}
+    ${own.length > 0 && !yours.length && html`<p>These are files of the run's workspace. Your checkout does not change.</p>`}
+    ${list("Keeps the changes of others in", kept)}
     ${list(
       "Leaves alone",
       spared.map(({ path, reason }) => `${path} (${reason})`),
     )}
     <${List} title="Cannot undo these destructive steps" items=${notUndone} tone="bad" />
-    ${remote && html`<p>These are the remote run's own files. None in this workspace changes.</p>`}
     ${headMoved && html`<p class="notice warn">Git's HEAD has moved since. Commits stay as they are.</p>`}
     <p>
       ${sessionId && "The run goes back to this point and waits to be resumed. "} The present is
@@ -88,9 +107,10 @@ function Plan({ plan: { files, spared, notUndone, headMoved, sessionId, remote }
   `;
 }
 
-export const Restored = ({ result: { undoCheckpointId, sessionId } }) =>
+export const Restored = ({ result: { undoCheckpointId, sessionId, kept } }) =>
   html`<p class="notice good" role="status">
     <strong>Restored.</strong>
+    ${kept.length > 0 && ` Changes that the run did not make were kept in ${plural(kept.length, "file")}.`}
     ${sessionId && html` <a href="#/runs/${sessionId}">The run</a> waits to be resumed.`}
     ${undoCheckpointId && html` To undo, restore <a href="#/checkpoints/${undoCheckpointId}">the moment before</a>.`}
   </p>`;

@@ -15,6 +15,7 @@ import { Graph } from "./graph.js";
 import { Questions } from "./inbox.js";
 import { Steps } from "./steps.js";
 import { Transcript } from "./transcript.js";
+import { Workspace } from "./workspace.js";
 
 export function Run({ id }) {
   const [box, setBox] = useState(null);
@@ -29,6 +30,7 @@ export function Run({ id }) {
     ${[error, run.error, trouble].map((each) => html`<${Problem} error=${each} />`)}
     ${run.reason && html`<p class="notice"><${Message} text=${run.reason} /></p>`}
     ${run.degraded.length > 0 && html`<p class="notice warn">Finished by a fallback: ${run.degraded.join(", ")}</p>`}
+    <${Workspace} run=${run} />
     <${Questions} run=${run.id} />
     ${
       run.outputs != null &&
@@ -58,14 +60,15 @@ function Heading({ overview: { run, resumable } }) {
       close=${close}
       submit=${({ reason }) => post(`runs/${run.id}/cancel`, { reason })}
     >
-      <p>Its agents and commands are stopped. The edits that they made stay.</p>
+      <p>Its agents and commands are stopped. The work that they did is kept.</p>
       <${Labelled} label="Reason" note="optional"><input name="reason" /><//>
     <//>`;
   return html`
     <div class="heading">
       <div>
-        <h1>${run.flow} <${Status} of=${run.status} /></h1>
+        <h1>${run.title} <${Status} of=${run.status} /></h1>
         <p class="meta">
+          ${run.title !== run.flow && html`<span>${run.flow}</span>`}
           <code class="plain">${run.id}</code><span>started <${When} at=${run.createdAt} /></span>
         </p>
       </div>

@@ -29,10 +29,10 @@ export function Runs() {
   </section>`;
 }
 
-function remark({ interrupts, error, reason, degraded }) {
+function remark({ interrupts, error, reason, degraded, workspace: { branch } }) {
   if (interrupts.length) return `Waits for ${plural(interrupts.length, "answer")}`;
   const fallback = degraded.length > 0 && `Finished by a fallback: ${degraded.join(", ")}`;
-  return error?.message ?? reason ?? fallback;
+  return error?.message ?? reason ?? (fallback || (branch && `On the branch ${branch}`));
 }
 
 export const RunTable = ({ runs }) =>
@@ -43,7 +43,7 @@ export const RunTable = ({ runs }) =>
           <a class="row run-row" href="#/runs/${run.id}">
             <${Status} of=${run.status} />
             <span class="what clip"
-              ><strong>${run.flow}</strong> <span class="dim">${remark(run)}</span></span
+              ><strong>${run.title}</strong> <span class="dim">${remark(run)}</span></span
             >
             <code class="plain dim">${run.id}</code>
             <span class="figure">${cost(run.usage)}</span>

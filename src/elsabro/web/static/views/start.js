@@ -10,6 +10,7 @@ export function Start({ close }) {
   const { data: flows = [] } = useData("flows");
   const [flow, setFlow] = useState("");
   const [checked, setChecked] = useState(null);
+  const [place, setPlace] = useState("");
   const inputs = checked?.flow === flow && checked.inputs;
   const first = useRef();
   useEffect(() => {
@@ -23,7 +24,7 @@ export function Start({ close }) {
     setFlow(chosen);
     check(chosen).catch(() => {}); // "Next" says what is wrong
   }
-  async function submit({ maxUsd, maxCalls, ...values }) {
+  async function submit({ maxUsd, maxCalls, title, branch, base, ...values }) {
     if (!inputs) return check(flow).then(() => "stay");
     const texts = inputs
       .map(({ name }) => [name, values[`input ${name}`]])
@@ -34,6 +35,8 @@ export function Start({ close }) {
       texts: Object.fromEntries(texts),
       maxUsd: limit(maxUsd),
       maxCalls: limit(maxCalls),
+      title: title || null,
+      ...(place === "branch" ? { branch: branch || true, base: base || null } : { mode: place || null }),
     };
     location.hash = `#/runs/${(await post("runs", body)).id}`;
   }
@@ -57,6 +60,7 @@ export function Start({ close }) {
       inputs
         ? html`
             ${inputs.map((input) => html`<${Input} key="${flow} ${input.name}" input=${input} />`)}
+            <${Placement} place=${place} choose=${setPlace} />
             <div class="pair">
               <${Labelled} label="Budget in dollars" note="optional"
                 ><input name="maxUsd" type="number" min="0" step="any"
@@ -77,6 +81,31 @@ export function Start({ close }) {
     }
   <//>`;
 }
+
+const PLACES = {
+  "": "As the settings say",
+  isolated: "In its own workspace, then merged",
+  branch: "In its own workspace, then on a branch",
+  inPlace: "In your checkout",
+};
+
+const Placement = ({ place, choose }) => html`
+  <div class="pair">
+    <${Labelled} label="Title" note="optional"><input name="title" /><//>
+    <${Labelled} label="Where it works">
+      <select value=${place} onChange=${(event) => choose(event.target.value)}>
+        ${Object.entries(PLACES).map(([id, label]) => html`<option value=${id}>${label}</option>`)}
+      </select>
+    <//>
+  </div>
+  ${
+    place === "branch" &&
+    html`<div class="pair">
+      <${Labelled} label="Branch name" note="optional"><input name="branch" /><//>
+      <${Labelled} label="Base" note="by default HEAD"><input name="base" /><//>
+    </div>`
+  }
+`;
 
 function Input({ input: { name, type, required, description, default: usual } }) {
   const note = [description, type, !required && "optional"].filter(Boolean).join(" · ");
