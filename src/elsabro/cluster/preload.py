@@ -2,14 +2,19 @@
 
 import gc
 import importlib
+import pkgutil
 import signal
 
 from elsabro.config import parse_settings
 
-_MODULES = ("cluster.run_process", "engine.calls", "flows.files", "workspace.scan")
+_PACKAGES = ("engine", "flows", "patterns", "workspace")
+"""Those whose modules are otherwise imported on first use."""
 
-for _name in _MODULES:
-    importlib.import_module(f"elsabro.{_name}")
+importlib.import_module("elsabro.cluster.run_process")
+for _name in _PACKAGES:
+    _package = importlib.import_module(f"elsabro.{_name}")
+    for _module in pkgutil.walk_packages(_package.__path__, f"{_package.__name__}."):
+        importlib.import_module(_module.name)
 parse_settings({})  # msgspec analyses the types on first use
 
 # A collection in a child would touch every object, and so copy the pages that it shares.
