@@ -28,7 +28,9 @@ async def left_by_a_crash(project, flow=quick, *, run_id=None, queue=None):
     run = await (
         runtime.claim(run_id)
         if run_id
-        else runtime.create(project.validate(flow), {}, Placement(mode=queue and "isolated"), queue=queue)
+        else runtime.create(
+            project.validate(flow), {}, Placement(mode=queue and "isolated"), queue=queue
+        )
     )
     driver.start(run)
     await runtime.release(run)
