@@ -13,7 +13,7 @@ from elsabro.testing import FakeClock
 from support.backends import sh
 
 KEPT = settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
-NAMED = {"INVALID_OUTPUT", "TRANSIENT", "RATE_LIMIT", "AUTH", "INVALID_REQUEST"}
+NAMED = {"INVALID_OUTPUT", "TRANSIENT", "UNAVAILABLE", "RATE_LIMIT", "AUTH", "INVALID_REQUEST"}
 PRINTER = sh("cat printed", access="read", retry={"attempts": 1})
 
 

@@ -11,7 +11,7 @@ from elsabro.model.errors import ElsabroError
 from support.backends import FAKE_ACP, alive, cancel, sh, soon
 from support.scripted_api import Fault, say, structured, tool
 
-STATUS = {"RATE_LIMIT": 429, "AUTH": 401, "TRANSIENT": 529, "INVALID_REQUEST": 400}
+STATUS = {"RATE_LIMIT": 429, "AUTH": 401, "UNAVAILABLE": 529, "INVALID_REQUEST": 400}
 AWKWARD = 'ü 日本 "quotes" `ticks` $(ls) {{ x }}\nrate limit reached'
 
 

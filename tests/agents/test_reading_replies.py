@@ -45,7 +45,7 @@ def test_where_text_is_wanted_it_is_not_searched():
         ("Your credit balance is too low", 400, "AUTH"),
         ("insufficient_quota", 429, "AUTH"),
         ("Prompt is too long", None, "INVALID_REQUEST"),
-        ("Connection refused", None, "TRANSIENT"),
+        ("Connection refused", None, "UNAVAILABLE"),
     ],
 )
 def test_a_refusal_is_known_by_its_words(said, status, code):

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from elsabro.agents.backends import backend_for
-from elsabro.agents.protocol import Request, Session
+from elsabro.agents.protocol import Request, Session, UserMessage
 from elsabro.agents.registry import Registry
 from elsabro.model.agents import Usage
 from elsabro.model.settings import Settings
@@ -19,6 +19,18 @@ from support import eventually
 FAKE_ACP = [sys.executable, "-S", str(Path(__file__).with_name("fake_acp.py"))]
 
 
+class Inbox:
+    def __init__(self):
+        self._queue, self.arrived = asyncio.Queue(), []
+        self.receive = self._queue.get
+
+    def tell(self, text, now=False):
+        self._queue.put_nowait(UserMessage(text, text, now))
+
+    def acknowledge(self, message):
+        self.arrived.append(message.text)
+
+
 class Caller:
     """Stands in for the engine, and keeps all that a back end reports."""
 
@@ -26,8 +38,10 @@ class Caller:
         self.root, self.cwd, self.processes = root, root, Processes()
         self.activity, self.usage, self.conversation = [], Usage(), None
         self.judge = lambda call: "allow"
+        self.inbox, self.refused = Inbox(), []
 
-    async def call(self, agent, prompt="Do it.", *, schema=None, continues=None, max_usd=None):
+    async def call(self, agent, prompt="Do it.", *, schema=None, **lent):
+        """`lent` holds further fields of the session, such as `continues` and `answer`."""
         settings = convert({"agents": {"tested": agent}}, Settings)
         spec = Registry(self.root, settings).check("tested")
         request = Request(
@@ -47,8 +61,11 @@ class Caller:
             spent=lambda used: setattr(self, "usage", self.usage + used),
             remember=lambda conversation: setattr(self, "conversation", conversation),
             judge=self.judge,
-            continues=continues,
-            max_usd=max_usd,
+            within_budget=lambda: asyncio.sleep(0),
+            inbox=self.inbox,
+            refused=self.refused.append,
+            tool_running=lambda running: None,
+            **lent,
         )
         return await backend_for(spec).call(spec, request, session)
 

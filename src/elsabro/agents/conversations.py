@@ -50,6 +50,8 @@ class Conversation(Struct, array_like=True):
 
 
 async def judged(session: Session, call: ToolCall) -> Verdict:
+    """The verdict on a tool call. At the run's budget the attempt is cancelled instead."""
+    await session.within_budget()
     try:
         verdict = session.judge(call)
         if session.continues and session.stored:  # or a crash could let one answer count twice

@@ -9,6 +9,7 @@ from elsabro.model.time import SECONDS_IN
 
 _HINTS = {
     "RATE_LIMIT": "The run waits and goes on by itself. A fallback on another provider is quicker.",
+    "UNAVAILABLE": "The run waits and goes on by itself. Check the network and the provider.",
     "AUTH": "Check the agent's key, sign-in or credit, then retry.",
     "INVALID_REQUEST": "Check the agent's `model`, and the size of its prompt and schema.",
     "TRANSIENT": "It may pass. If it does not, see what the agent said with `elsabro logs`.",
@@ -17,8 +18,21 @@ _LIMIT = re.compile(
     r"rate.?limit|usage limit|too many requests|quota|hit your [\w -]*limit|limit reached", re.I
 )
 _AUTH = re.compile(r"authenticat|unauthori[sz]ed|api.?key|/login|not logged in", re.I)
-_NO_CREDIT = re.compile(r"credit balance|insufficient_quota|specified [\w ]*usage limits", re.I)
-_TOO_LONG = re.compile(r"prompt is too long|context (?:window|length)|output token maximum", re.I)
+_NO_CREDIT = re.compile(
+    r"credit balance|insufficient[_ ](?:quota|balance|credits)|specified [\w ]*usage limits"
+    r"|(?:extra usage|usage credits) (?:is|are) required",
+    re.I,
+)
+_TOO_LONG = re.compile(
+    r"prompt is too long|context (?:window|length)|output token maximum|request too large", re.I
+)
+_OUTAGE = re.compile(
+    r"overloaded|service unavailable|bad gateway|gateway time.?out|internal server error"
+    r"|(?:api error|http|status(?: code)?)[: ]+5\d\d\b|unable to connect|fetch failed"
+    r"|connection (?:error|refused|reset|closed|lost|dropped)|request timed out|socket hang up"
+    r"|stream (?:disconnected|ended|closed)|\bE(?:CONN(?:REFUSED|RESET)|NOTFOUND|AI_AGAIN)\b",
+    re.I,
+)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _RESETS_AT = re.compile(
     rf"resets? (?:at |on )?(?:(?P<month>{'|'.join(_MONTHS)})\w* (?P<day>\d+),? (?:at )?)?"
@@ -31,14 +45,27 @@ _LONGEST_WAIT = 366 * 86_400_000
 """Anything above is a point in time, given by mistake for a delay."""
 
 
-def failure(agent: str, code: str, said: str, retry_after: float | None = None) -> ElsabroError:
-    """`retry_after` is in milliseconds. Without it, a rate limit's text may name the time."""
+def failure(
+    agent: str, code: str, said: str, retry_after: float | None = None, *, model: str | None = None
+) -> ElsabroError:
+    """The error that a back end raises. `code` is one of these:
+
+    UNAVAILABLE      an overload, a 5xx, a refused or lost connection, a cut stream: waited out
+    RATE_LIMIT       waited out too, by every call to the provider
+    TRANSIENT        anything else that may pass: retried a few times
+    AUTH             a bad key, or no credit: a person is asked
+    INVALID_REQUEST  it would fail again: not retried
+
+    `retry_after` is in milliseconds. Without it, a rate limit's text may name the time.
+    A rate limit with a `model`, such as `opus`, holds back only the models with that in their name.
+    """
     said = said.strip()[-_LONGEST_TEXT:]
     if code == "RATE_LIMIT" and retry_after is None:
         retry_after = reset_delay(said, datetime.now().astimezone())
     if retry_after and retry_after > _LONGEST_WAIT:
         retry_after = None
-    return ElsabroError(code, f"{agent}: {said}", _HINTS[code], retry_after=retry_after)
+    message, details = f"{agent}: {said}", {"model": model} if model else None
+    return ElsabroError(code, message, _HINTS[code], retry_after=retry_after, details=details)
 
 
 def classify(said: str, status: int | None = None) -> str:
@@ -46,13 +73,17 @@ def classify(said: str, status: int | None = None) -> str:
     if status in (401, 402, 403) or _NO_CREDIT.search(said):
         return "AUTH"
     if status == 429:
-        return "RATE_LIMIT"
+        return "INVALID_REQUEST" if _TOO_LONG.search(said) else "RATE_LIMIT"
+    if status is not None and (status >= 500 or status == 408):
+        return "UNAVAILABLE"
     if status is not None and status >= 400:
-        return "TRANSIENT" if status >= 500 or status in (408, 409) else "INVALID_REQUEST"
+        return "TRANSIENT" if status == 409 else "INVALID_REQUEST"
     if _TOO_LONG.search(said):
         return "INVALID_REQUEST"
     if _LIMIT.search(said):
         return "RATE_LIMIT"
+    if _OUTAGE.search(said):
+        return "UNAVAILABLE"
     return "AUTH" if _AUTH.search(said) else "TRANSIENT"
 
 

@@ -124,7 +124,7 @@ class Script:
         return line.lines[min(self._turns[line], len(line.lines)) - 1]
 
 
-class _ScriptedAgent:
+class _ScriptedAgent(Backend):
     streams = False
 
     def __init__(self, script: Script, line: Any) -> None:

@@ -13,6 +13,8 @@ EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 _WRITING_TOOLS = (*READING_TOOLS, "Edit", "Write", "Bash")
 _HARMLESS_TOOLS = (*READING_TOOLS, "WebFetch", "WebSearch")
 
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+
 
 def tool_name(entry: str) -> str:
     """`Bash`, of `Bash(git diff:*)`."""
@@ -26,6 +28,8 @@ class AgentSpec(Config, frozen=True, omit_defaults=True):
     description: str | None = None
     instructions: str | None = None
     model: str | None = None
+    effort: Effort | None = None
+    """How long the model thinks. A back end that cannot set it refuses the agent."""
     tools: list[str] | None = None
     access: Literal["read", "write"] | None = None
     capabilities: list[str] = []

@@ -19,6 +19,7 @@ _SEVERITIES = {
     "TRANSIENT": Severity.MEDIUM,
     "TIMEOUT": Severity.MEDIUM,
     "RATE_LIMIT": Severity.MEDIUM,
+    "UNAVAILABLE": Severity.MEDIUM,
     "BULKHEAD_REJECTED": Severity.MEDIUM,
     "BULKHEAD_TIMEOUT": Severity.MEDIUM,
     "AUTH": Severity.CRITICAL,

@@ -26,7 +26,7 @@ from elsabro.agents.conversations import (
 )
 from elsabro.agents.failures import classify, failure
 from elsabro.agents.programs import check_program, command_of
-from elsabro.agents.protocol import Reply, Request, Session, ToolCall
+from elsabro.agents.protocol import Backend, Reply, Request, Session, ToolCall
 from elsabro.agents.wire import Message, Wire
 from elsabro.model.agents import EDITING_TOOLS, AgentSpec
 from elsabro.model.errors import ElsabroError
@@ -44,7 +44,7 @@ _TOOLS_OF_KIND = {
 }
 
 
-class AcpBackend:
+class AcpBackend(Backend):
     streams = True
 
     def check(self, name: str, spec: AgentSpec, root: Path) -> None:

@@ -33,7 +33,7 @@ from elsabro.agents.conversations import (
     judged,
 )
 from elsabro.agents.failures import classify, failure
-from elsabro.agents.protocol import Reply, Request, Session, ToolCall
+from elsabro.agents.protocol import Backend, Reply, Request, Session, ToolCall
 from elsabro.agents.wire import Message, Wire
 from elsabro.model.agents import EDITING_TOOLS, AgentSpec, tool_name
 from elsabro.model.errors import BadInput, ElsabroError
@@ -78,7 +78,7 @@ _LAST_WORDS = 2
 """Seconds in which an interrupted turn may still say what it cost."""
 
 
-class ClaudeBackend:
+class ClaudeBackend(Backend):
     streams = True
 
     def check(self, name: str, spec: AgentSpec, root: Path) -> None:

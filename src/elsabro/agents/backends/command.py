@@ -13,7 +13,7 @@ from msgspec import UNSET, Meta, Struct
 
 from elsabro.agents.failures import classify, failure
 from elsabro.agents.programs import check_program, command_of
-from elsabro.agents.protocol import Reply, Request, Session
+from elsabro.agents.protocol import Backend, Reply, Request, Session
 from elsabro.agents.text import value_of
 from elsabro.model.agents import AgentSpec, Usage
 from elsabro.model.errors import ElsabroError
@@ -25,6 +25,7 @@ _GRACE = 1
 
 _KINDS = {
     "transient": "TRANSIENT",
+    "unavailable": "UNAVAILABLE",
     "rate_limit": "RATE_LIMIT",
     "auth": "AUTH",
     "invalid": "INVALID_REQUEST",
@@ -57,7 +58,7 @@ class _Result(Struct):
     conversation: str | None = None
 
 
-class CommandBackend:
+class CommandBackend(Backend):
     streams = False
 
     def check(self, name: str, spec: AgentSpec, root: Path) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from elsabro.agents import text
 from elsabro.agents.failures import classify, failure
-from elsabro.agents.protocol import Reply, Request, Session
+from elsabro.agents.protocol import Backend, Reply, Request, Session
 from elsabro.model.agents import AgentSpec, Usage
 from elsabro.model.errors import BadInput, ElsabroError
 from elsabro.model.extras import install_hint
@@ -25,7 +25,7 @@ _BUNDLED = ("anthropic", "openai")
 """The vendors whose clients the extra installs."""
 
 
-class ModelBackend:
+class ModelBackend(Backend):
     streams = True
 
     def check(self, name: str, spec: AgentSpec, root: Path) -> None:

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from elsabro import callables
-from elsabro.agents.protocol import Reply, Request, Session
+from elsabro.agents.protocol import Backend, Reply, Request, Session
 from elsabro.model.agents import AgentSpec
 from elsabro.model.errors import ElsabroError
 from elsabro.model.values import to_json
 
 
-class PythonBackend:
+class PythonBackend(Backend):
     streams = False
 
     def __init__(self) -> None:
