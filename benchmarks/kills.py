@@ -31,7 +31,7 @@ from elsabro.model.status import SETTLED
 
 MEAN_LIFE = 0.12
 """As a share of the time that the whole run takes."""
-PATIENCE = 120
+RUN_TIMEOUT_SECONDS = 120
 FIELDS = {"name": "build", "token": "not-for-the-store"}
 PROMISES = ("lost", "repeated", "askedTwice", "leaked", "otherResult", "childrenLeft", "crashed")
 
@@ -197,7 +197,7 @@ def main():
     warm_up()
 
     calm, start = Trial(scratch / "calm"), time.monotonic()
-    calm.live(PATIENCE)
+    calm.live(RUN_TIMEOUT_SECONDS)
     mean_life = (time.monotonic() - start) * MEAN_LIFE
     if calm.faults or calm.run.status != "COMPLETE":
         sys.exit(f"The flow fails without any kill: {calm.faults or calm.run.error}")
@@ -212,7 +212,7 @@ def main():
                 break
             figures["kills"] += 1
         else:
-            trial.live(PATIENCE)
+            trial.live(RUN_TIMEOUT_SECONDS)
         trial.compare(calm)
         killed_in += trial.killed_in
         figures["calls"] += sum(entry.lane != "answer" for entry in trial.entries())

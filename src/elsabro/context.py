@@ -90,7 +90,7 @@ class Context:
     @property
     def cwd(self) -> Path:
         """The workspace, or this branch's copy of it."""
-        return current().setting.folder.path
+        return current().options.folder.path
 
     @property
     def vars(self) -> Mapping[str, Any]:
@@ -256,8 +256,8 @@ class Context:
         )
         if isolation == "worktree" and concurrency != 1 and len(listed) > 1:
             group.isolation = lambda _: "on_write"
-        name, setting = name_of(function), msgspec.structs.replace(current().setting, listed=False)
-        with Container(name, "foreach", node=name, setting=setting) as step:
+        name, options = name_of(function), msgspec.structs.replace(current().options, listed=False)
+        with Container(name, "foreach", node=name, options=options) as step:
             results = await run_group(group)
             if results.failed and results.error:
                 raise results.error

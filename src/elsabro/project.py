@@ -19,7 +19,7 @@ from elsabro.config import find_root, load_config, parse_settings
 from elsabro.engine import reading
 from elsabro.engine.reading import Follower as Follower
 from elsabro.engine.runtime import Listener, Runtime
-from elsabro.engine.stand_in import StandIn
+from elsabro.engine.test_double import TestDouble
 from elsabro.garbage import collected_less_often
 from elsabro.model.checkpoints import Pulled
 from elsabro.model.errors import BadInput, ElsabroError
@@ -109,7 +109,7 @@ class Project:
         """A way to give each run a process of its own. An `attached` one ends with this process."""
         from elsabro.api.run_processes import RunProcesses
 
-        if self.runtime.stand_in:
+        if self.runtime.test_double:
             message = "A script cannot stand in for the agents of another process."
             raise BadInput("INVALID_ARGUMENT", message, "Keep the runs in this process.")
         return RunProcesses(self.root, self.overrides, attached=attached)
@@ -262,7 +262,7 @@ class Project:
     async def join(self, run: str, *, wait: bool = False) -> Run:
         """Return when a run ends or pauses, whichever process has it. With `wait`, a pause that
         its process sits out does not count."""
-        return await self.driving.settle(self.find(run), wait=wait)
+        return await self.driving.follow(self.find(run), wait=wait)
 
     async def resume(
         self,
@@ -456,7 +456,7 @@ async def open(
     on_interrupt: Callable[[Interrupt], object] | None = None,
     on_event: Listener | None = None,
     clock: Clock | None = None,
-    stand_in: StandIn | None = None,
+    stand_in: TestDouble | None = None,
     search: bool = True,
     create: bool = True,
 ) -> AsyncIterator[Project]:
@@ -475,7 +475,9 @@ async def open(
     url = overrides.get("cluster", {}).get("store", url)
     store = open_store(root, settings.checkpointing.storage.directory, url, create=create)
     try:
-        project = Project(Runtime(store, root, written, clock=clock, stand_in=stand_in), overrides)
+        project = Project(
+            Runtime(store, root, written, clock=clock, test_double=stand_in), overrides
+        )
         project.settings, project.driving.cluster = settings, settings.cluster
         project.runtime.on_interrupt += filter(None, [on_interrupt])
         project.runtime.listeners += filter(None, [on_event])

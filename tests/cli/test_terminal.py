@@ -206,7 +206,7 @@ def test_a_notice_offers_keys_that_act_on_the_run(terminal, workspace):
     assert "aborted at the terminal" in screen.ends(4)
 
 
-def test_a_secret_that_is_printed_beside_the_live_tree_is_blanked(terminal, workspace):
+def test_a_secret_that_is_printed_beside_the_live_tree_is_redacted(terminal, workspace):
     workspace.write(
         "leak.py",
         """

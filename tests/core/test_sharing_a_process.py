@@ -67,7 +67,7 @@ async def test_reading_the_store_s_files_during_a_commit_lets_no_other_writer_in
     code = """if True:
         import pathlib
         from elsabro.store import open_store, sqlite
-        sqlite._PATIENCE = 0
+        sqlite._BUSY_TIMEOUT_SECONDS = 0
         open_store(pathlib.Path.cwd(), ".planning/checkpoints").database.transact_blocking(id)
     """
 

@@ -77,7 +77,7 @@ async def test_a_secret_that_earlier_steps_happen_to_spell_repeats_none(project,
 
 
 @pytest.mark.parametrize("way", ["quoted", "escaped", "repr", "url", "cut"])
-async def test_a_secret_is_blanked_in_the_forms_that_it_takes(project, way):
+async def test_a_secret_is_redacted_in_the_forms_that_it_takes(project, way):
     async def flow(ctx):
         await ctx.ask(ASK)
         secret = ctx.secret("token")
@@ -111,7 +111,7 @@ async def test_not_even_its_encrypted_form_outlasts_the_run(workspace, restored,
     assert not any(sealed[at : at + 40] in stored for at in range(0, len(sealed) - 40, 40))
 
 
-async def test_a_secret_is_blanked_in_keys_and_in_all_that_a_question_shows(project):
+async def test_a_secret_is_redacted_in_keys_and_in_all_that_a_question_shows(project):
     async def flow(ctx):
         await ctx.ask(ASK)
         secret = ctx.secret("token")
@@ -199,7 +199,7 @@ async def test_a_replay_reads_each_secret_as_it_was_at_that_place(project, ledge
     assert ledger.lines == ["for-a for-b for-c for-d"]
 
 
-def test_what_a_function_prints_on_the_command_line_is_blanked(workspace):
+def test_what_a_function_prints_on_the_command_line_is_redacted(workspace):
     workspace.write(
         "flow.py",
         """

@@ -42,14 +42,14 @@ def prepare(
     """The flow and the inputs to start. Raises BadInput for all that can be known beforehand."""
     given = to_json(dict(config or {}), "config")
     running.check_task(task)
-    cast = check(pattern, given, runtime.settings, runtime.root)
+    named = check(pattern, given, runtime.settings, runtime.root)
     registry = Registry(runtime.root, runtime.settings, agent)
-    for name in cast.agents:
+    for name in named.agents:
         registry.resolve(name)
     # Of the teams that `auto` may choose, only the chosen one must be able to start.
     catalog = Catalog(runtime.settings, runtime.root)
     for member in catalog.configure(catalog.find(pattern), given).members():
-        if not (runtime.stand_in and runtime.stand_in.backend(member.agent_type, None)):
+        if not (runtime.test_double and runtime.test_double.backend(member.agent_type, None)):
             registry.check(member.agent_type)
     if explain_only:
         return explain, {"task": task, "config": given}

@@ -130,7 +130,7 @@ class Driving:
     async def drive(self, started: Started, *, wait: bool = False) -> Run:
         run = started.run
         if started.program is None:
-            return await self.settle(await self._hand_over(run), wait=wait)
+            return await self.follow(await self._hand_over(run), wait=wait)
         run.parking.stay = wait
         if run.state.source.is_nested:
             self._closures[run.id] = started.program
@@ -197,7 +197,7 @@ class Driving:
             return None
         return await self.go_on(run)
 
-    async def settle(self, run_id: RunId, *, wait: bool = False) -> Run:
+    async def follow(self, run_id: RunId, *, wait: bool = False) -> Run:
         """Follow a run until it stops. If an answer is then unheard, carry the run on."""
         runtime, store = self._runtime, self._runtime.store
         while True:
@@ -272,7 +272,7 @@ class Driving:
     async def close(self) -> None:
         """Callbacks get a while to end. Then each run that is still driven here is interrupted."""
         if callbacks := self._runtime.callbacks:
-            await asyncio.wait(callbacks, timeout=notify.PATIENCE)
+            await asyncio.wait(callbacks, timeout=notify.NOTIFY_TIMEOUT_SECONDS)
         await asyncio.sleep(0)  # for a background task that has yet to take its first step
         while callbacks or self._background or self._driven:
             for run in self._driven:

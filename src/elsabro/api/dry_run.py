@@ -77,7 +77,7 @@ async def dry_run(
             programs = Programs(runtime)
             source = programs.load(flow, agent, config)
             source = structs.replace(source, config=merge(source.config, _QUIET))
-            runtime.stand_in = _stand_in(source, _document(stubs))
+            runtime.test_double = _test_double(source, _document(stubs))
             driving = Driving(runtime, programs)
             started = await driving.begin(source, inputs or {})
             return DryRun(await driving.drive(started), _path(started.run.state))
@@ -106,7 +106,7 @@ def _document(stubs: Mapping[str, Any] | str | os.PathLike[str] | None) -> Docum
     return read_document(Path(stubs), os.fspath(stubs), _CODE)
 
 
-def _stand_in(source: Source, document: Document) -> Stubs:
+def _test_double(source: Source, document: Document) -> Stubs:
     parts = body_of(source).parts.values() if source.kind == "file" else ()
     nodes = {name: node for part in parts for name, node in part.nodes.items()}
     report = Report(_CODE)

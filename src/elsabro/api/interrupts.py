@@ -134,7 +134,7 @@ class Interrupts:
         await self._runtime.store.write(close)
         if not here:
             await driving.dispatch.notify(run_id)
-        return await driving.settle(run_id, wait=wait)
+        return await driving.follow(run_id, wait=wait)
 
     async def cancel(self, id: str, reason: str | None = None) -> Run:
         """Close a question unanswered. Its run ends as CANCELLED."""

@@ -52,7 +52,7 @@ class Programs:
     def _check_names(self, config: dict[str, Any]) -> None:
         """A flow file's own check covers the agents and patterns that settings name."""
         if config != self._checked and config.keys() & {"agents", "resilience", "collaboration"}:
-            from elsabro.flows.checks.cast import check_settings
+            from elsabro.flows.checks.agents import check_settings
 
             check_settings(self._runtime.root, config)
             self._checked = config
@@ -105,7 +105,7 @@ class Programs:
     def program(self, source: Source, inputs: dict[str, Any]) -> Program:
         """Raises BadInput if it could not run on this machine."""
         if source.kind == "python":
-            if source.agents and not self._runtime.stand_in:  # which may script calls by node
+            if source.agents and not self._runtime.test_double:  # which may script calls by node
                 from elsabro.engine.calls.agents import check_agents
 
                 check_agents(source, self._runtime, {})

@@ -32,7 +32,7 @@ class _RedactingStream:
     def write(self, text: str) -> int:
         scope = CURRENT.get()
         self._stream.write(
-            self._lines(scope.run, text) if scope and scope.run.vault.values else text
+            self._lines(scope.run, text) if scope and scope.run.secrets.values else text
         )
         return len(text)
 
@@ -46,13 +46,13 @@ class _RedactingStream:
                 soon(run.stopped.add_done_callback, partial(self._finish, run))
             text = self._partial_lines.get(run, "") + text
             lines, end, self._partial_lines[run] = text.rpartition("\n")
-        return run.vault.scrub(lines + end)
+        return run.secrets.redact(lines + end)
 
     def _finish(self, run: "LiveRun", _: object) -> None:
         with self._lock:
             rest = self._partial_lines.pop(run)
         if rest:
-            self._stream.write(f"{run.vault.scrub(rest)}\n")
+            self._stream.write(f"{run.secrets.redact(rest)}\n")
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)

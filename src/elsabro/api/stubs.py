@@ -21,7 +21,7 @@ from elsabro.model.state import lineage
 from elsabro.model.values import Config, Json
 
 _AGAIN = frozenset({"modify", "retry", *HOLDS})
-_PATIENCE = 10
+_MAX_REPEATS = 10
 """How often a question gets an answer that only leads back to it."""
 
 
@@ -98,7 +98,7 @@ class Stubs(Script):
         # A node may ask several questions. An option of another one is not meant for this.
         if option not in ids and interrupt.trigger not in (None, "before", "after"):
             option = None
-        if option in _AGAIN and self._count(interrupt, option) > _PATIENCE:
+        if option in _AGAIN and self._count(interrupt, option) > _MAX_REPEATS:
             option = None
         fields = {f.id: _made_up(f) for f in interrupt.display.fields if f.required}
         return option or self._default(interrupt), fields | stub.fields

@@ -14,5 +14,5 @@ Everything else is built on those:
     work       `commands`, agent `calls`, `groups` and `phases`; `limits` and `failures` end them
     people     `questions` and `gates` ask, `parking` waits, `notify` tells, `mail` hears; `secrets`
     files      `files`, `writes`, `checkpoints` and `isolation`
-    outside    `reading` a run that another owns, and the `stand_in` of a test or a dry run
+    outside    `reading` a run that another owns, and the `test_double` of a test or a dry run
 """

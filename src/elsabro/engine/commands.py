@@ -40,13 +40,13 @@ def function_step(
     """Call a function once, as a recorded step."""
     scope = current()
     runtime = scope.run.runtime
-    stand_in = runtime.stand_in and runtime.stand_in.action(node or scope.node, function)
+    test_double = runtime.test_double and runtime.test_double.action(node or scope.node, function)
     # A copy is rebuilt from the journal, so it needs each step's tree.
-    rebuilt = scope.setting.folder.path is not scope.run.folder.path
+    rebuilt = scope.options.folder.path is not scope.run.folder.path
     work: Callable[[], Awaitable[Any]] = partial(_call, function, args, kwargs)
     if timeout:
         work = partial(_limited, timeout, work)
-    action = stand_in or partial(_writing if rebuilt else writes.noticing, work)
+    action = test_double or partial(_writing if rebuilt else writes.detecting_writes, work)
     return record(name, (function, args, kwargs), action, kind="python", node=node, key=key)
 
 
@@ -79,7 +79,7 @@ def shell_action(
     """A command as an action that gives `{stdout, stderr, exitCode}`. Make it in its container."""
     scope = current()
     runtime = scope.run.runtime
-    stand_in = runtime.stand_in and runtime.stand_in.action(scope.node, None)
+    test_double = runtime.test_double and runtime.test_double.action(scope.node, None)
     argv = argv_of(command)
 
     async def execute() -> Json:
@@ -89,10 +89,10 @@ def shell_action(
                 return plain(await launcher.run(argv, stdin=(stdin or "").encode(), on_line=_Log()))
 
     async def action() -> Json:
-        result = await (stand_in or execute)()
+        result = await (test_double or execute)()
         if check and result["exitCode"] != 0:
             printed = result["stderr"].strip() or result["stdout"].strip()
-            said = scope.run.vault.scrub(printed)[-_TAIL:]  # a cut could leave half of a secret
+            said = scope.run.secrets.redact(printed)[-_TAIL:]  # a cut could leave half of a secret
             raise ElsabroError(
                 "COMMAND_FAILED",
                 f"`{shown(command)[:200]}` exited with {result['exitCode']}.\n{said}".strip(),
@@ -109,7 +109,7 @@ def shell_action(
 
 def _launcher(cwd: str | None = None, env: Mapping[str, Any] | None = None) -> Launcher:
     scope = current()
-    run, folder = scope.run, scope.setting.folder
+    run, folder = scope.run, scope.options.folder
     where = folder.path / cwd if cwd else folder.path
     return Launcher(run.runtime.processes, run.id, scope.key, where, {**folder.env, **(env or {})})
 
@@ -130,13 +130,15 @@ class _Log:
         self._lines += 1
         if self._lines <= self._BURST or run.clock.now() >= self._last + self._THEN_EVERY:
             self._last = run.clock.now()
-            data = {"stream": stream, "text": run.vault.scrub(line)[:_TAIL]}
+            data = {"stream": stream, "text": run.secrets.redact(line)[:_TAIL]}
             run.emit(Note("shell.output", self._scope.key, data))
 
 
 def shown(command: Command) -> str:
     """A command as text for a person, with secrets redacted."""
-    return current().run.vault.scrub(command if isinstance(command, str) else shlex.join(command))
+    return current().run.secrets.redact(
+        command if isinstance(command, str) else shlex.join(command)
+    )
 
 
 def danger_of(command: Command, cwd: str | None = None, stdin: str | None = None) -> str | None:
@@ -145,7 +147,7 @@ def danger_of(command: Command, cwd: str | None = None, stdin: str | None = None
 
     scope = current()
     folder, checkout, settings = (
-        scope.setting.folder.path,
+        scope.options.folder.path,
         scope.run.runtime.root,
         scope.run.settings,
     )

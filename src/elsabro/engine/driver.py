@@ -9,7 +9,7 @@ from typing import Any
 from elsabro.engine import checkpoints, files, mail
 from elsabro.engine.failures import as_error, origins_of
 from elsabro.engine.run import LiveRun
-from elsabro.engine.scope import CURRENT, Scope, Setting
+from elsabro.engine.scope import CURRENT, Scope, ScopeOptions
 from elsabro.model.answers import STOPS
 from elsabro.model.errors import Conflict, ElsabroError, StoreError
 from elsabro.model.events import RunStarted, RunStopped, Source
@@ -68,7 +68,7 @@ def abandon(run: LiveRun) -> None:
 
 
 async def _attempt(run: LiveRun, program: Program) -> None:
-    CURRENT.set(Scope(run, "", Setting(run.folder), None, False))
+    CURRENT.set(Scope(run, "", ScopeOptions(run.folder), None, False))
     if run.stopping:
         return
     try:

@@ -54,7 +54,7 @@ def enabled(name: str) -> bool:
 
 def automatic(name: str, question: Question) -> Question | None:
     """An automatic interrupt as the flow wants it, or None if it is not to be asked."""
-    reword = current().setting.automatic
+    reword = current().options.automatic
     if reword is not None:
         return reword(name, question)
     return question if enabled(name) else None
@@ -118,7 +118,7 @@ def must_be_asked(error: ElsabroError) -> bool:
 def progress_question(phase: str) -> Question | None:
     """What `progressCheckpoints` asks after a phase, if it is on."""
     run = current().run
-    if not enabled("progressCheckpoints") and current().setting.automatic is None:
+    if not enabled("progressCheckpoints") and current().options.automatic is None:
         return None
     phases = [step for step in run.state.steps.values() if step.kind == "phase"]
     done = [*dict.fromkeys([*(s.node for s in phases if s.status in SUCCEEDED), phase])]

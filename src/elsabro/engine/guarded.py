@@ -91,7 +91,7 @@ async def run_leaf(step: Container, action: Action, gatekeeper: Gatekeeper = _ST
 async def run_guarded(action: Action, gatekeeper: Gatekeeper = _STANDARD) -> Any:
     """Run an action inside the present container. Raises `Skipped` if a person chose that."""
     await gatekeeper.admit(action)
-    irreversible = action.danger or current().setting.irreversible
+    irreversible = action.danger or current().options.irreversible
     if irreversible and action.is_leaf:
         await _confirm_repetition(action, gatekeeper)
     while True:
@@ -141,12 +141,12 @@ def _confirmed_since(state: RunState, key: str, seq: int) -> bool:
 async def _irreversibly(work: Callable[[], Awaitable[Any]]) -> Any:
     """Have each call in `work` on disk before it starts, and never started again unasked."""
     scope = current()
-    outer = scope.setting
-    scope.setting = replace(outer, irreversible=True)
+    outer = scope.options
+    scope.options = replace(outer, irreversible=True)
     try:
         return await work()
     finally:
-        scope.setting = outer
+        scope.options = outer
 
 
 async def _retrying(policy: RetryPolicy, work: Callable[[], Awaitable[Any]]) -> Any:

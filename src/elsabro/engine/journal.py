@@ -104,7 +104,7 @@ class Journal:
 
         return write
 
-    def settle(self, result: int | None, error: Exception | None) -> None:
+    def on_commit(self, result: int | None, error: Exception | None) -> None:
         if error:
             self.fail(error)
             return

@@ -50,8 +50,8 @@ class TimeLimit:
         task = asyncio.current_task()
         assert task is not None
         self._task, self._cancelling = task, task.cancelling()
-        self._outer = self._scope.setting
-        self._scope.setting = replace(self._outer, limits=(*self._outer.limits, self))
+        self._outer = self._scope.options
+        self._scope.options = replace(self._outer, limits=(*self._outer.limits, self))
         self._last_reading = self._clock.monotonic()
         self._check()
         return self
@@ -59,7 +59,7 @@ class TimeLimit:
     def __exit__(
         self, kind: type | None, raised: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._scope.setting = self._outer
+        self._scope.options = self._outer
         self.suspend()
         if self.error and self._task.uncancel() <= self._cancelling:
             raise self.error from None

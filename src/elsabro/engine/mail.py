@@ -61,7 +61,7 @@ def deliver(run: LiveRun, outcomes: Iterable[Closed]) -> None:
     outcomes = list(outcomes)
     answers = [*(q.interrupt.data for q in questions.values()), *(o.data for o in outcomes)]
     if any(HIDDEN in data.values() for data in answers):
-        run.vault.unlock(run.runtime.store.read(lambda db: interrupts.secrets_of(db, run.id)))
+        run.secrets.unlock(run.runtime.store.read(lambda db: interrupts.secrets_of(db, run.id)))
     for outcome in outcomes:
         run.journal.attach(partial(interrupts.mark_delivered, outcome=outcome))
         asking = questions.get(outcome.key)

@@ -15,7 +15,7 @@ from elsabro.model.events import Note
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.text import printable, question_text
 
-PATIENCE = 10
+NOTIFY_TIMEOUT_SECONDS = 10
 """Seconds for a webhook, and for callbacks that are still at work when the project is closed."""
 _Send = Callable[[Interrupt], object]
 
@@ -59,7 +59,7 @@ async def _send(run: LiveRun, channel: str, send: _Send, interrupt: Interrupt) -
 
 
 async def _post_in_thread(url: str, interrupt: Interrupt) -> None:
-    async with asyncio.timeout(PATIENCE):
+    async with asyncio.timeout(NOTIFY_TIMEOUT_SECONDS):
         await asyncio.to_thread(_post, url, interrupt)
 
 
@@ -70,4 +70,4 @@ def _post(url: str, interrupt: Interrupt) -> None:
     text = html.escape(question_text(interrupt), quote=False)
     body = msgspec.json.encode({"text": text, "mrkdwn": False, "interrupt": interrupt})
     request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
-    urllib.request.urlopen(request, timeout=PATIENCE).close()
+    urllib.request.urlopen(request, timeout=NOTIFY_TIMEOUT_SECONDS).close()

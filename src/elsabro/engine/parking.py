@@ -43,7 +43,7 @@ class Parking:
             self._watching = True
             loop.call_soon(self._check, self._run.state.seq, 0, 0)
         try:
-            with current().setting.untimed():
+            with current().options.untimed():
                 await future
         finally:
             self._parked.pop(future, None)

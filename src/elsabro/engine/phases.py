@@ -13,7 +13,7 @@ from elsabro.engine.scope import current
 async def phase(name: str) -> AsyncIterator[None]:
     """Mark the start and the end of a phase. Use it inside the phase's own `Container`."""
     scope = current()
-    scope.setting = replace(scope.setting, phase=name)
+    scope.options = replace(scope.options, phase=name)
     await checkpoints.mark("PHASE_START")
     yield
     await checkpoints.mark("PHASE_COMPLETE")

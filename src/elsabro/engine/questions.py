@@ -58,8 +58,8 @@ async def ask(question: Question, *, about: Any = None, key: str | None = None) 
             f"Nobody answered {interrupt.id} in time." if timed_out else interrupt.cancel_reason
         )
         await run.end(RunStopped(RunStatus.CANCELLED, reason=reason, retry=[key] * timed_out))
-    if interrupt.id in run.vault.by_question:
-        run.vault.passed.add(key)
+    if interrupt.id in run.secrets.by_question:
+        run.secrets.passed.add(key)
     next_node = answers.route(question, interrupt.response)
     return Answer(interrupt.response, dict(interrupt.data), next_node, interrupt.timed_out, key)
 
@@ -67,7 +67,7 @@ async def ask(question: Question, *, about: Any = None, key: str | None = None) 
 def secrets() -> dict[str, str]:
     """By name, as they hold here. Where several answers give one name, it is the nearest before."""
     scope = current()
-    state, vault = scope.run.state, scope.run.vault
+    state, vault = scope.run.state, scope.run.secrets
     around = set(lineage(scope.key))
 
     def nearness(key: str) -> tuple[bool, bool, int, int]:
@@ -93,7 +93,7 @@ def _stands(run: LiveRun, asking: Asking | None, fingerprint: str) -> bool:
         return False
     interrupt = asking.interrupt
     secret = any(f.type == "secret" and f.id in interrupt.data for f in interrupt.display.fields)
-    return not secret or interrupt.id in run.vault.by_question
+    return not secret or interrupt.id in run.secrets.by_question
 
 
 async def _post(scope: Scope, key: str, fingerprint: str, question: Question) -> None:
@@ -101,8 +101,8 @@ async def _post(scope: Scope, key: str, fingerprint: str, question: Question) ->
     tree = own_tree = workspace = None
     if files.watched(run):
         tree = own_tree = await run.folder.record(run, "")
-        if (folder := scope.setting.folder.on_disk()) and folder.branch:
-            own_tree, workspace = await scope.setting.folder.record(run, ""), folder.branch
+        if (folder := scope.options.folder.on_disk()) and folder.branch:
+            own_tree, workspace = await scope.options.folder.record(run, ""), folder.branch
     if run.delivery:
         await run.delivery.before_waiting()
     if _stands(run, earlier := run.state.questions.get(key), fingerprint):  # a sibling was quicker
@@ -132,14 +132,14 @@ async def _post(scope: Scope, key: str, fingerprint: str, question: Question) ->
         data=data,
     )
     run.emit(Asked(key, fingerprint, interrupt))
-    interrupt = run.state.questions[key].interrupt  # with secrets blanked
+    interrupt = run.state.questions[key].interrupt  # with secrets redacted
     run.journal.attach(lambda db: interrupts.insert(db, key, interrupt))
     if settings.persist_to_checkpoint:
         await checkpoints.save(run, "INTERRUPT", tree=tree, question=interrupt.id)
-    stand_in = run.runtime.stand_in
+    test_double = run.runtime.test_double
     if not settings.enabled:
         mail.deliver(run, filter(None, [answers.expiry(interrupt, key, now + 1)]))
-    elif stand_in and (scripted := stand_in.answer(interrupt)):
+    elif test_double and (scripted := test_double.answer(interrupt)):
         data, secrets = answers.read_answer(interrupt, *scripted)
         outcome = Closed(key, interrupt.id, "resolved", scripted[0], data, by="script", at=now)
         await run.journal.commit()

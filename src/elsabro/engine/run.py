@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from elsabro.engine.journal import Journal
 from elsabro.engine.parking import Parking
 from elsabro.engine.scope import CURRENT, Scope, detached
-from elsabro.engine.secrets import Vault
+from elsabro.engine.secrets import Secrets
 from elsabro.model.events import Event, Memo, RunStopped, StepFinished
 from elsabro.model.settings import Settings
 from elsabro.model.state import RunState
@@ -48,7 +48,7 @@ class LiveRun:
         self.inherited = False
         """Its last owner did not release it."""
         self.journal = Journal(runtime.store, state, number, epoch, self._on_failure)
-        self.vault = Vault()
+        self.secrets = Secrets()
         self.variables: dict[str, Any] = {}
         """As the code has set them so far. The state has them as they were when it last stopped."""
         self.parking = Parking(self)
@@ -66,8 +66,8 @@ class LiveRun:
     def emit(self, event: Event) -> None:
         """Apply an event now. It is on disk after the next commit, and within 50 ms at most."""
         event.at = event.at or round(self.clock.now() * 1000) / 1000
-        if self.vault.values and not self._is_own_result(event):
-            event = self.vault.scrub(event)
+        if self.secrets.values and not self._is_own_result(event):
+            event = self.secrets.redact(event)
         self.journal.append(event)
         if self.runtime.listeners:
             self._tell(event)
@@ -90,7 +90,7 @@ class LiveRun:
             CURRENT.reset(token)
 
     def remember(self, key: str, value: Json) -> None:
-        """Secrets are not blanked here: the caller does that for text that a step has made."""
+        """Secrets are not redacted here: the caller does that for text that a step has made."""
         self.emit(Memo(key, value))
 
     def adopt(self, task: asyncio.Task[Any], parent: asyncio.Task[Any] | None) -> None:
@@ -115,7 +115,7 @@ class LiveRun:
     def busy(self) -> Iterator[None]:
         """For the engine's own waits outside a step, so that they are not taken for idleness."""
         outer, mark = CURRENT.get(), object()
-        token = CURRENT.set(outer and Scope(self, outer.key, outer.setting, outer.node, True))
+        token = CURRENT.set(outer and Scope(self, outer.key, outer.options, outer.node, True))
         self.working.add(mark)
         try:
             yield

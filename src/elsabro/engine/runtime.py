@@ -15,7 +15,7 @@ from elsabro.engine import checkpoints, files, mail
 from elsabro.engine.files import Checkout
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import detached, install_task_factory, remove_task_factory
-from elsabro.engine.stand_in import StandIn
+from elsabro.engine.test_double import TestDouble
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import Closed, Event, Note, RunCreated, RunStopped, Source
 from elsabro.model.ids import RunId, new_id
@@ -50,7 +50,7 @@ class Runtime:
         *,
         workspace: Path | None = None,
         clock: Clock | None = None,
-        stand_in: StandIn | None = None,
+        test_double: TestDouble | None = None,
     ) -> None:
         self.store = store
         self.root = root
@@ -59,7 +59,7 @@ class Runtime:
         self.settings = parse_settings(config)
         """The project's. A run has its own."""
         self.clock = clock or Clock()
-        self.stand_in = stand_in
+        self.test_double = test_double
         self.listeners: list[Listener] = []
         """Told of each event of each run that this process drives, before it is on disk."""
         self.on_interrupt: list[Callable[[Interrupt], object]] = []

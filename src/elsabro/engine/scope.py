@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Setting(Struct, frozen=True):
+class ScopeOptions(Struct, frozen=True):
     """What a scope hands down to all beneath it. Change it with `msgspec.structs.replace`."""
 
     folder: "Place"
@@ -51,14 +51,14 @@ class Setting(Struct, frozen=True):
 
 
 class Scope:
-    __slots__ = ("_counts", "_tasks", "in_step", "key", "last", "node", "run", "setting")
+    __slots__ = ("_counts", "_tasks", "in_step", "key", "last", "node", "options", "run")
 
     def __init__(
-        self, run: "LiveRun", key: str, setting: Setting, node: str | None, in_step: bool
+        self, run: "LiveRun", key: str, options: ScopeOptions, node: str | None, in_step: bool
     ) -> None:
         self.run = run
         self.key = key
-        self.setting = setting
+        self.options = options
         self.node = node
         """The id of the nearest node around here."""
         self.in_step = in_step
@@ -79,16 +79,16 @@ class Scope:
 
         What was `recorded` may spell by chance a secret or a folder that was not yet known.
         """
-        vault, own, whole = self.run.vault, self.setting.folder.path, self.run.folder.path
+        vault, own, whole = self.run.secrets, self.options.folder.path, self.run.folder.path
         folders = (whole,) if own is whole else (own, whole)
         made = digest(request, folders)
         if recorded is not None and (recorded == made or recorded == digest(request)):
             return recorded
-        return digest(vault.scrub(request), folders) if vault.values else made
+        return digest(vault.redact(request), folders) if vault.values else made
 
     def branch(self, name: str) -> "Scope":
         key = f"{self.key}/{name}" if self.key else name
-        return Scope(self.run, key, self.setting, self.node, self.in_step)
+        return Scope(self.run, key, self.options, self.node, self.in_step)
 
     def for_task(self) -> "Scope":
         self._tasks += 1

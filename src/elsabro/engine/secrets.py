@@ -1,4 +1,4 @@
-"""Secret answers: encrypted in the store, and blanked wherever they turn up."""
+"""Secret answers: encrypted in the store, and redacted wherever they turn up."""
 
 import base64
 import hashlib
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_CARRIERS = {
+_TEXT_FIELDS = {
     *("output", "error", "fallback", "reason", "data", "values", "interrupt", "message", "hint"),
     *("details", "label", "description", "display", "prompt", "inputs"),
     *Display.__struct_fields__,
@@ -29,11 +29,11 @@ _CARRIERS = {
 }
 """Fields that can hold text from a step. Keys, ids and memos are left alone, whatever the secret
 is: they steer the run, and a route to `test` must hold when that is also the password."""
-_TELLING = 6
+_MIN_LENGTH_IN_KEYS = 6
 """Inside a map's key, a shorter secret is likelier to be part of some ordinary word."""
 
 
-class Vault:
+class Secrets:
     """One run's secrets."""
 
     def __init__(self) -> None:
@@ -62,28 +62,30 @@ class Vault:
         forms = sorted({f for v in self.values for f in _forms(v)} - {""}, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, [HIDDEN, *forms])))
 
-    def scrub(self, value: T) -> T:
-        return value if self._pattern is None else self._scrub(value, self._pattern)
+    def redact(self, value: T) -> T:
+        return value if self._pattern is None else self._redact(value, self._pattern)
 
-    def _scrub(self, value: Any, pattern: re.Pattern[str]) -> Any:
+    def _redact(self, value: Any, pattern: re.Pattern[str]) -> Any:
         if isinstance(value, str):
             return pattern.sub(HIDDEN, value)
         if isinstance(value, list | tuple):
-            return [self._scrub(item, pattern) for item in value]
+            return [self._redact(item, pattern) for item in value]
         if isinstance(value, dict):
-            return {self._key(k, pattern): self._scrub(item, pattern) for k, item in value.items()}
+            return {self._key(k, pattern): self._redact(item, pattern) for k, item in value.items()}
         if isinstance(value, msgspec.Struct):
-            carriers = _CARRIERS | {"default"} if isinstance(value, Field) else _CARRIERS
-            names = carriers.intersection(value.__struct_fields__)
-            blanked = {name: self._scrub(getattr(value, name), pattern) for name in names}
-            return structs.replace(value, **blanked)
+            fields = _TEXT_FIELDS | {"default"} if isinstance(value, Field) else _TEXT_FIELDS
+            names = fields.intersection(value.__struct_fields__)
+            redacted = {name: self._redact(getattr(value, name), pattern) for name in names}
+            return structs.replace(value, **redacted)
         return value
 
     def _key(self, key: Any, pattern: re.Pattern[str]) -> Any:
         if not isinstance(key, str):
             return key
         whole = key in self.values
-        return pattern.sub(lambda m: HIDDEN if whole or len(m[0]) >= _TELLING else m[0], key)
+        return pattern.sub(
+            lambda m: HIDDEN if whole or len(m[0]) >= _MIN_LENGTH_IN_KEYS else m[0], key
+        )
 
 
 def _forms(secret: str) -> set[str]:

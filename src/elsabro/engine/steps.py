@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from elsabro.engine.failures import as_error
 from elsabro.engine.run import LiveRun
-from elsabro.engine.scope import CURRENT, Scope, Setting, current
+from elsabro.engine.scope import CURRENT, Scope, ScopeOptions, current
 from elsabro.model.errors import ElsabroError, ErrorInfo, StoreError
 from elsabro.model.events import Note, StepFinished, StepStarted
 from elsabro.model.state import Step
@@ -38,7 +38,7 @@ async def record(
     every replay. `key` is for a caller that took its key beforehand, to look at the state.
     """
     scope = current()
-    run, setting = scope.run, scope.setting
+    run, options = scope.run, scope.options
     key = key or scope.next_key(name)
     earlier = run.state.steps.get(key)
     fingerprint = scope.fingerprint(request, None if earlier is None else earlier.digest)
@@ -49,11 +49,11 @@ async def record(
             await await_cancellation(run, key)
     if run.stopping:
         raise asyncio.CancelledError
-    destructive = setting.irreversible and kind in CALLS
-    start = StepStarted(key, kind, node, fingerprint, agent, setting.listed, destructive)
+    destructive = options.irreversible and kind in CALLS
+    start = StepStarted(key, kind, node, fingerprint, agent, options.listed, destructive)
     run.emit(start)
     run.working.add(key)
-    token = CURRENT.set(Scope(run, key, setting, node or scope.node, True))
+    token = CURRENT.set(Scope(run, key, options, node or scope.node, True))
     cause = None
     try:
         try:
@@ -62,8 +62,8 @@ async def record(
             # A new run is on disk, and so can be undone, before its first step does anything.
             if destructive or run.journal.number is None:
                 await run.journal.commit()
-            if setting.folder is not run.folder and kind in CALLS:
-                await setting.folder.enter()
+            if options.folder is not run.folder and kind in CALLS:
+                await options.folder.enter()
             run.emit(StepFinished(key, output=to_json(await action(), f"the result of {name}")))
         except (Exception, SystemExit) as raised:
             if isinstance(raised, StoreError):
@@ -135,19 +135,19 @@ class Container:
         *,
         node: str | None = None,
         agent: str | None = None,
-        setting: Setting | None = None,
+        options: ScopeOptions | None = None,
     ) -> None:
         outer = self._outer = current()
         self.key, self.kind = outer.next_key(name), kind
         self.scope = Scope(
-            outer.run, self.key, setting or outer.setting, node or outer.node, outer.in_step
+            outer.run, self.key, options or outer.options, node or outer.node, outer.in_step
         )
         self.output: Json = None
         self.status = NodeStatus.COMPLETE
         self.fallback: dict[str, Any] | None = None
         self.error: ErrorInfo | None = None
         """A failure that was let pass or handled, and so is not raised."""
-        self._start = StepStarted(self.key, kind, node, None, agent, outer.setting.listed)
+        self._start = StepStarted(self.key, kind, node, None, agent, outer.options.listed)
 
     @property
     def recorded(self) -> Step | None:

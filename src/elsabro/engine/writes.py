@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, nullcontext
 from typing import Literal, TypeVar
 
 from elsabro.engine import checkpoints
-from elsabro.engine.files import Place, Writing, differing, touches, watched
+from elsabro.engine.files import Place, Writing, differing, watched, write_detection
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import current
 from elsabro.model.ids import TreeId
@@ -24,7 +24,7 @@ async def writing(
     folder, which `on_wait` is told. The trees before and after are recorded, also if it fails.
     """
     scope = current()
-    run, place = scope.run, scope.setting.folder
+    run, place = scope.run, scope.options.folder
     if kind == "agent":
         place.isolate()
     folder = await place.enter()
@@ -49,23 +49,25 @@ async def writing(
                     track.wrote.update(lineage(scope.key))
 
 
-async def noticing(call: Callable[[], Awaitable[T]]) -> T:
+async def detecting_writes(call: Callable[[], Awaitable[T]]) -> T:
     """Run a Python step in the run's own folder. If it wrote files, record the tree that it left."""
     scope = current()
     run = scope.run
     if run.may_be_edited and watched(run):
         await _before(run, run.folder, scope.key)
-    touches.listen()
+    write_detection.install_hook()
     # The next worker has only the journal to build from, so on a worker no write may go unseen.
-    token = touches.TOUCH.set(touch := touches.Touch(run.folder.path, seen=run.state.remote))
+    token = write_detection.DETECTOR.set(
+        detector := write_detection.WriteDetector(run.folder.path, seen=run.state.remote)
+    )
     track = run.storage.track(run)
     track.calls += 1
     try:
         return await call()
     finally:
-        touches.TOUCH.reset(token)
-        track.end_call(wrote=touch.seen)
-        if touch.seen and watched(run) and not run.stopping:
+        write_detection.DETECTOR.reset(token)
+        track.end_call(wrote=detector.seen)
+        if detector.seen and watched(run) and not run.stopping:
             await run.folder.record(run, scope.key)
 
 

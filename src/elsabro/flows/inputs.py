@@ -40,7 +40,7 @@ def bind(declared: Mapping[str, Schema], given: Mapping[str, Any]) -> dict[str, 
     return bound
 
 
-def misfit(value: Json, schema: Schema) -> str | None:
+def schema_failure(value: Json, schema: Schema) -> str | None:
     """Why a value does not fit a schema, if it does not."""
     for error in validator_of(schema).iter_errors(value):
         where = ".".join(map(str, error.instance_path))
@@ -52,9 +52,9 @@ def _fitted(name: str, given: Any, schema: Schema) -> Json:
     value = to_json(given, f"the input {name!r}")
     readings = list(_readings(value, schema)) if isinstance(given, Text) else [value]
     for reading in readings:
-        if misfit(reading, schema) is None:
+        if schema_failure(reading, schema) is None:
             return int(reading) if schema.get("type") == "integer" else reading  # 3.0 fits
-    message = f"The input {name!r} does not fit its schema: {misfit(readings[0], schema)}."
+    message = f"The input {name!r} does not fit its schema: {schema_failure(readings[0], schema)}."
     raise BadInput("INVALID_INPUT", message, "On a command line, write lists and maps as JSON.")
 
 

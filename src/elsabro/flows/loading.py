@@ -10,7 +10,7 @@ from elsabro import config as settings_files
 from elsabro.flows import finding
 from elsabro.flows.body import Body, Part
 from elsabro.flows.checks import declarations
-from elsabro.flows.checks.cast import Cast
+from elsabro.flows.checks.agents import FlowAgents
 from elsabro.flows.checks.names import Names
 from elsabro.flows.checks.settings import effective_config
 from elsabro.flows.checks.sites import Site, sites_of
@@ -45,7 +45,7 @@ def load(flow: str, root: Path, config: dict[str, Any], default_agent: str | Non
     main = files[ref]
     secrets = _secrets(files.values())
     config = effective_config(config, [(f.flow, f.place) for f in files.values()])
-    cast = Cast(root, config, default_agent, main.place)
+    named = FlowAgents(root, config, default_agent, main.place)
     parts: dict[str, Part] = {}
     for name, file in sorted(files.items(), key=lambda entry: entry[1].height or 0):
         Structure(file.sites).check(file.flow, file.place)
@@ -55,13 +55,13 @@ def load(flow: str, root: Path, config: dict[str, Any], default_agent: str | Non
         writing_flows = {
             flow for flow, to in file.links.items() if to in parts and parts[to].writers
         }
-        writers = cast.check(file.sites, writing_flows)
+        writers = named.check(file.sites, writing_flows)
         parts[name] = Part(file.place.document.value, file.links, writers)
-    cast.check_settings({site.node.id for file in files.values() for site in file.sites})
+    named.check_settings({site.node.id for file in files.values() for site in file.sites})
     report.close()
-    read = [*(file.path for file in files.values()), *cast.files, *settings_files.paths(root)]
+    read = [*(file.path for file in files.values()), *named.files, *settings_files.paths(root)]
     digests = {finding.ref_of(path, root, by_name=False): file_digest(path) for path in read}
-    body = Body(parts, digests, digest([parts, cast.agents]))
+    body = Body(parts, digests, digest([parts, named.agents]))
     return Source(
         kind="file",
         name=main.flow.name or main.path.stem,
@@ -69,7 +69,7 @@ def load(flow: str, root: Path, config: dict[str, Any], default_agent: str | Non
         body=plain(body),
         outline=outline_of(main.flow),
         config=config,
-        agents=cast.agents,
+        agents=named.agents,
         default_agent=default_agent,
     )
 

@@ -16,7 +16,7 @@ from jinja2.runtime import Context
 from elsabro.model import templates_syntax as syntax
 from elsabro.model.errors import BadInput, ElsabroError
 from elsabro.model.problems import suggest
-from elsabro.model.templates_sandbox import FUNCTIONS, as_text, environment, joined, settle
+from elsabro.model.templates_sandbox import FUNCTIONS, as_text, environment, joined, to_known_json
 from elsabro.model.values import Json, to_json
 
 _MARK = re.compile(r"\{\{|\{%[-+]?\s*(?:if|for|set|raw)\b")
@@ -135,7 +135,7 @@ class Template:
         compiled = self._compiled
         context = Context(compiled.environment, bound, None, {})
         text = joined(compiled.root_render_func(context))
-        return to_json(text) if self._is_text else settle(context.vars[_RESULT])
+        return to_json(text) if self._is_text else to_known_json(context.vars[_RESULT])
 
 
 def _unknown_filter(tree: nodes.Node) -> tuple[str, str] | None:

@@ -80,14 +80,14 @@ def _known(value: Any) -> Any:
     return value
 
 
-def settle(value: Any) -> Json:
+def to_known_json(value: Any) -> Json:
     """A result as JSON, with nothing unknown anywhere in it."""
     if isinstance(value, int):
         return value
     if isinstance(_known(value), Mapping):
-        return {as_text(key): settle(item) for key, item in value.items()}
+        return {as_text(key): to_known_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range | Iterator):
-        return [settle(item) for item in value]
+        return [to_known_json(item) for item in value]
     return to_json(value, "the result")
 
 
@@ -106,7 +106,7 @@ def joined(pieces: Iterable[str]) -> str:
 
 
 def _as_json(value: Any, indent: int = 0) -> str:
-    return msgspec.json.format(msgspec.json.encode(settle(value)), indent=indent).decode()
+    return msgspec.json.format(msgspec.json.encode(to_known_json(value)), indent=indent).decode()
 
 
 @jinja2.pass_eval_context

@@ -155,8 +155,8 @@ def harden(node: nodes.Node, *, may_be_unknown: bool = False) -> nodes.Node:
     """Make reading an unknown name an error, which in `x is none` or `x in []` it is not."""
     for field, value in node.iter_fields():
         if isinstance(value, nodes.Node):
-            spared = field == "node" and (isinstance(node, _LOOKUPS) or _is_guard(node))
-            setattr(node, field, harden(value, may_be_unknown=spared))
+            guarded = field == "node" and (isinstance(node, _LOOKUPS) or _is_guard(node))
+            setattr(node, field, harden(value, may_be_unknown=guarded))
         elif isinstance(value, list):
             value[:] = [harden(item) if isinstance(item, nodes.Node) else item for item in value]
     if isinstance(node, nodes.Concat):

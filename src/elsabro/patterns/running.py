@@ -100,7 +100,7 @@ def _open(pattern: str | PatternFunction, task: str, config: Mapping[str, Any]) 
     settings, root = scope.run.settings, scope.run.runtime.root
     check_task(task)
     check(pattern, config, settings, root)
-    scope.setting = replace(scope.setting, listed=False)  # a seat's name is no node's id
+    scope.options = replace(scope.options, listed=False)  # a seat's name is no node's id
     return Catalog(settings, root)
 
 

@@ -90,19 +90,19 @@ class Launcher:
         marked = self._marked({k: v for k, v in wanted.items() if v is not None}, mark)
         child = Child(adoption.unadopted(lambda: self._spawn(argv, marked)), stdout, stderr)
         self.processes.add(self.run_id, child)
-        spared = False
+        keep_alive = False
         try:
             await asyncio.shield(child.connect())
             yield child
-            spared = background
+            keep_alive = background
         finally:
-            if not spared:
+            if not keep_alive:
                 await self.processes.end_tree(self.run_id, mark, child)
 
     async def adopt(self, work: Awaitable[T], *, background: bool = False) -> T:
         """Await a user's function, and treat the children that it starts as `start` would."""
         mark: str | None = None
-        spared = stopped = False
+        keep_alive = stopped = False
 
         def adopter(asked: Mapping[str, str] | None) -> Mapping[str, str]:
             nonlocal mark
@@ -115,14 +115,14 @@ class Launcher:
         token = adoption.ADOPTER.set(adopter)
         try:
             result = await work
-            spared = background
+            keep_alive = background
             return result
         except asyncio.CancelledError:
             stopped = True
             raise
         finally:
             adoption.ADOPTER.reset(token)
-            if mark and not spared:
+            if mark and not keep_alive:
                 await self.processes.end_tree(self.run_id, mark)
 
     def _marked(self, env: Mapping[str, str], mark: str) -> dict[str, str]:

@@ -59,12 +59,12 @@ def sweep(mark: str, sessions: Collection[int]) -> None:
     """Block until the tree is dead. `mark` is any part of its mark."""
     # Remembered, because a process that was found by descent loses that link as its parent dies.
     seen: set[tuple[int, object]] = set()
-    spared = {os.getpid()}
+    skipped = {os.getpid()}
     began, pause, quiet = time.monotonic(), 0.001, False
     while (waited := time.monotonic() - began) < _GIVE_UP:
         found, children = [], defaultdict(list)
         for row in table():
-            if row.pid in spared:
+            if row.pid in skipped:
                 continue
             if row.session in sessions or mark in row.marks or (row.pid, row.born) in seen:
                 found.append(row)
@@ -84,7 +84,7 @@ def sweep(mark: str, sessions: Collection[int]) -> None:
             except ProcessLookupError:
                 pass
             except PermissionError:  # started through sudo
-                spared.add(row.pid)
+                skipped.add(row.pid)
             seen.add((row.pid, row.born))
         time.sleep(pause)
         pause = min(pause * 2, 0.1)

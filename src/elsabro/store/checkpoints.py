@@ -214,7 +214,7 @@ def end_move(db: Sql) -> None:
     db.rows("DELETE FROM moves WHERE place = ?", db.place)
 
 
-def spare(db: Sql, paths: list[bytes], tree: TreeId, now: float) -> None:
+def preserve(db: Sql, paths: list[bytes], tree: TreeId, now: float) -> None:
     db.many(
         "INSERT INTO spared VALUES (?, ?, ?, ?)"
         " ON CONFLICT (place, path) DO UPDATE SET tree = excluded.tree, since = excluded.since",
@@ -222,10 +222,10 @@ def spare(db: Sql, paths: list[bytes], tree: TreeId, now: float) -> None:
     )
 
 
-def unspare(db: Sql, paths: list[bytes]) -> None:
+def stop_preserving(db: Sql, paths: list[bytes]) -> None:
     db.many("DELETE FROM spared WHERE place = ? AND path = ?", [(db.place, path) for path in paths])
 
 
-def spared(db: Sql) -> dict[bytes, tuple[TreeId, float]]:
+def preserved(db: Sql) -> dict[bytes, tuple[TreeId, float]]:
     rows = db.rows("SELECT path, tree, since FROM spared WHERE place = ?", db.place)
     return {path: (tree, at) for path, tree, at in rows}

@@ -16,7 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 from elsabro.model.errors import BadInput, StoreError
 from elsabro.store.database import Row, T
 
-_PATIENCE = 30
+_RECONNECT_TIMEOUT_SECONDS = 30
 """Seconds for which a server that was there is waited for."""
 _PAUSE = 0.1
 _DEFAULTS = {
@@ -51,7 +51,7 @@ class Session:
         self._on_connect = on_connect
         self._cursor: psycopg.RawCursor[Row] | None = None
         self._turn = threading.RLock()
-        self._patience = 0
+        self._timeout = 0
         self.connections = 0
         """How many it has made."""
 
@@ -66,14 +66,16 @@ class Session:
                 try:
                     if self._cursor is None:
                         self._connect()
-                    self._patience = _PATIENCE
+                    self._timeout = _RECONNECT_TIMEOUT_SECONDS
                     return work()
                 except _Lost as lost:
                     self.close()
                     now = time.monotonic()
-                    deadline = deadline or now + (_PATIENCE if patient else self._patience)
+                    deadline = deadline or now + (
+                        _RECONNECT_TIMEOUT_SECONDS if patient else self._timeout
+                    )
                     if now >= deadline:
-                        self._patience = 0
+                        self._timeout = 0
                         raise self._unavailable(lost) from None
                     time.sleep(_PAUSE)
 

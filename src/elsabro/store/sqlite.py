@@ -17,7 +17,7 @@ from elsabro.store.database import Migrations, Op, Row, T, damaged, format_of, m
 from elsabro.store.identity import OpenFiles, replaced
 from elsabro.store.locks import Locks, in_turn
 
-_PATIENCE = 120
+_BUSY_TIMEOUT_SECONDS = 120
 """Seconds for which another process may keep the write lock."""
 _BUSY = (apsw.BusyError, BlockingIOError)
 _PRAGMAS = (
@@ -79,7 +79,7 @@ class SqliteDatabase:
         return bool(self.rows("SELECT 1 FROM sqlite_schema WHERE name = 'formats'"))
 
     def _configure(self, name: str) -> None:
-        self._connection.set_busy_timeout(_PATIENCE * 1000)
+        self._connection.set_busy_timeout(_BUSY_TIMEOUT_SECONDS * 1000)
         # Or a statement with `LIMIT ?` is compiled anew each time that it runs.
         self._connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         self._execute = self._connection.cursor().execute
@@ -150,11 +150,11 @@ class SqliteDatabase:
 
     def _pauses(self) -> Iterator[float]:
         began = time.monotonic()
-        while (waited := time.monotonic() - began) < _PATIENCE:
+        while (waited := time.monotonic() - began) < _BUSY_TIMEOUT_SECONDS:
             yield 0.001 if waited < 1 else 0.01
         raise StoreError(
             "STORE_BUSY",
-            f"Another process has kept {self._path} locked for {_PATIENCE} s.",
+            f"Another process has kept {self._path} locked for {_BUSY_TIMEOUT_SECONDS} s.",
             "Look for an elsabro process that is stopped or stuck, end it, and try again.",
         )
 

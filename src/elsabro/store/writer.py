@@ -13,7 +13,7 @@ class Job(Protocol):
     def seal(self) -> Op[Any]:
         """Called just before the transaction, so that a job can gather work until then."""
 
-    def settle(self, result: Any, error: Exception | None) -> None: ...
+    def on_commit(self, result: Any, error: Exception | None) -> None: ...
 
 
 @dataclass(slots=True)
@@ -24,7 +24,7 @@ class _Single:
     def seal(self) -> Op[Any]:
         return self.op
 
-    def settle(self, result: Any, error: Exception | None) -> None:
+    def on_commit(self, result: Any, error: Exception | None) -> None:
         if self.future.done():
             return
         if error:
@@ -42,7 +42,7 @@ class _Refused(Exception):
 
 def _fail(jobs: list[Job], error: Exception) -> None:
     while jobs:
-        jobs.pop().settle(None, error)
+        jobs.pop().on_commit(None, error)
 
 
 class Writer:
@@ -98,7 +98,7 @@ class Writer:
                 results = await self._database.transact(run_all)
             except _Refused as refused:
                 del ops[refused.index]
-                jobs.pop(refused.index).settle(None, refused.error)
+                jobs.pop(refused.index).on_commit(None, refused.error)
             except Exception as error:
                 _fail(jobs, error)
             except BaseException:  # left unsettled, a journal would go on with a gap in it
@@ -107,7 +107,7 @@ class Writer:
                 raise
             else:
                 for job, result in zip(jobs, results, strict=True):
-                    job.settle(result, None)
+                    job.on_commit(result, None)
                 return
 
     async def close(self) -> None:

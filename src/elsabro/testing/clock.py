@@ -69,15 +69,15 @@ class FakeClock(Clock):
     async def advance(self, seconds: float) -> None:
         """Move on, and let each thing that falls due on the way happen at its own time."""
         until = self._now + seconds
-        await _settle()
+        await _let_tasks_run()
         while self._ring_next(until):
-            await _settle()
+            await _let_tasks_run()
         self._now = max(self._now, until)
 
     async def _jump(self) -> None:
         while self.sleepers:
             await asyncio.sleep(_BREATH)
-            await _settle()
+            await _let_tasks_run()
             if self.sleepers and self.auto:
                 self._ring_next(float("inf"))
 
@@ -91,6 +91,6 @@ class FakeClock(Clock):
         return False
 
 
-async def _settle() -> None:
+async def _let_tasks_run() -> None:
     for _ in range(_TICKS):
         await asyncio.sleep(0)

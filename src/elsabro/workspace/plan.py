@@ -9,15 +9,15 @@ from elsabro.model.ids import TreeId
 from elsabro.workspace.ignore import ignores, outward
 from elsabro.workspace.trees import Change, Snapshot, Trees
 
-_EARLIER = "it is part of the flow, or an earlier restore spared it"
+_EARLIER = "it is part of the flow, or an earlier restore preserved it"
 
 
 @dataclass(slots=True)
 class Plan:
     changes: list[Change] = field(default_factory=list)
-    spared: list[tuple[Change, str]] = field(default_factory=list)
+    preserved: list[tuple[Change, str]] = field(default_factory=list)
     """Each with the reason."""
-    newly_spared: list[bytes] = field(default_factory=list)
+    newly_preserved: list[bytes] = field(default_factory=list)
 
 
 class SnapshotExclusions:
@@ -46,22 +46,22 @@ def plan(
     root: Path | None,
     present: TreeId,
     target: TreeId,
-    spared: Mapping[bytes, tuple[TreeId, float]] | None = None,
+    preserved: Mapping[bytes, tuple[TreeId, float]] | None = None,
     taken_at: float = 0,
 ) -> Plan:
     """`present` is a snapshot of `root`, if that is on this machine.
 
-    `spared` has what earlier restores left alone: on the way to which tree, and when.
+    `preserved` has what earlier restores left alone: on the way to which tree, and when.
     """
     now, then = (
         SnapshotExclusions(trees.snapshot(present)),
         SnapshotExclusions(trees.snapshot(target)),
     )
-    spared, result, in_target = spared or {}, Plan(), trees.finder(target)
+    preserved, result, in_target = preserved or {}, Plan(), trees.finder(target)
 
-    def stays_spared(path: bytes, change: Change) -> bool:
-        # The restore may itself have put back the ignore rules under which the path was spared.
-        tree, since = spared[path]
+    def stays_preserved(path: bytes, change: Change) -> bool:
+        # The restore may itself have put back the ignore rules under which the path was preserved.
+        tree, since = preserved[path]
         if tree == target and taken_at <= since:
             return True
         lacked = taken_at <= since or in_target(path) is None
@@ -81,12 +81,12 @@ def plan(
             reason = "it was ignored or excluded then"
         elif change.before is None and (now.excludes(path) or is_ignored_now(path, folder)):
             reason = "it is ignored or excluded now"
-        elif any(stays_spared(outer, change) for outer in outward(path) if outer in spared):
+        elif any(stays_preserved(outer, change) for outer in outward(path) if outer in preserved):
             reason = _EARLIER
         else:
             result.changes.append(change)
             continue
-        result.spared.append((change, reason))
+        result.preserved.append((change, reason))
         if reason != _EARLIER:
-            result.newly_spared.append(path)
+            result.newly_preserved.append(path)
     return result

@@ -51,7 +51,7 @@ class FileRestore:
     move: Move | None = None
     in_checkout: Plan = field(default_factory=Plan)
     unseen: list[bytes] = field(default_factory=list)
-    """Paths of the checkout that its snapshot leaves out, which later restores must spare too."""
+    """Paths of the checkout that its snapshot leaves out, which later restores must preserve too."""
     delivered: tuple[Delivered, Delivered] | None = None
     """How much of the run's work the checkout has before the restore, and after it."""
 
@@ -70,13 +70,13 @@ async def in_checkout(
         latest = FilesChanged("", scan.tree, outside=edited_since(now))
         result = await with_outside_edits(runtime, settings, result, [*later, latest], "theirs")
         kept = await storage.in_thread(storage.trees.changed_files, target.tree, result)
-    spared = runtime.store.read(checkpoints.spared)
-    spared |= dict.fromkeys(target.untouched, (result, math.inf))
+    preserved = runtime.store.read(checkpoints.preserved)
+    preserved |= dict.fromkeys(target.untouched, (result, math.inf))
     trees = storage.trees
     planned = await storage.in_thread(
-        plan, trees, checkout.path, scan.tree, result, spared, target.at
+        plan, trees, checkout.path, scan.tree, result, preserved, target.at
     )
-    move = Move(scan.tree, result, [os.fsencode(change.path) for change, _ in planned.spared])
+    move = Move(scan.tree, result, [os.fsencode(change.path) for change, _ in planned.preserved])
     unseen = [*scan.ignored, *(path for path, _ in trees.snapshot(scan.tree).excluded)]
     return FileRestore(scan.tree, result, planned.changes, kept, move, planned, unseen)
 

@@ -166,9 +166,9 @@ class _Restore:
         elif planned.move:
             # What this restore itself puts there, its undo must be free to take away.
             made = [os.fsencode(c.path) for c in planned.changes if c.before is None]
-            checkpoints.unspare(db, made)
-            spared = [*planned.unseen, *planned.in_checkout.newly_spared]
-            checkpoints.spare(db, spared, planned.result, undo.created)
+            checkpoints.stop_preserving(db, made)
+            preserved = [*planned.unseen, *planned.in_checkout.newly_preserved]
+            checkpoints.preserve(db, preserved, planned.result, undo.created)
         if self._request.state and self._request.then:
             self._mark_left_behind(db, self._request.then, undo.created)
 
@@ -239,7 +239,7 @@ class _Restore:
         self, planned: FileRestore, left: dict[str, str], undo: CheckpointId | None
     ) -> Restored:
         request, label, now = self._request, self._label, self._now
-        spared = {c.path: why for c, why in planned.in_checkout.spared if c.is_file} | left
+        preserved = {c.path: why for c, why in planned.in_checkout.preserved if c.is_file} | left
         written = file_delta(c for c in planned.in_checkout.changes if c.path not in left)
         isolated, head = bool(now and now.isolated), self._runtime.checkout.head()
         head_matters = label and label.head != head and (planned.move or not isolated)
@@ -251,7 +251,7 @@ class _Restore:
             files=file_delta(planned.changes) if isolated else written,
             checkout=written,
             kept=planned.kept,
-            spared=[LeftOut(shown(path), why) for path, why in spared.items()],
+            spared=[LeftOut(shown(path), why) for path, why in preserved.items()],
             not_undone=timeline.irreversible(now, self._later) if now else [],
             head_moved=HeadMove(label.head, head) if label and head_matters else None,
             remote=bool(now and now.remote),

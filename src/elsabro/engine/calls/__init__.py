@@ -73,7 +73,7 @@ async def call_agent(call: Call) -> Outcome:
     if call.schema is not None:
         replies.validator_of(call.schema)  # a bad schema is refused before anything is spent
     outer = current()
-    scope = Scope(outer.run, outer.next_key("call"), outer.setting, outer.node, outer.in_step)
+    scope = Scope(outer.run, outer.next_key("call"), outer.options, outer.node, outer.in_step)
     token = CURRENT.set(scope)
     try:
         outcome = await _pipeline(Job(call, Edits()))

@@ -130,7 +130,7 @@ class AdmissionController:
         owner, now = self._store.owner, self._clock.now()
         return lambda db: dispatch(db, owner, now, arrivals, releases)
 
-    def settle(self, result: Decisions, error: Exception | None) -> None:
+    def on_commit(self, result: Decisions, error: Exception | None) -> None:
         arrivals, releases = self._sent
         if error:
             for claim in self._claims.values():

@@ -43,9 +43,11 @@ def agent_spec(name: str) -> AgentSpec:
 
 def check_agents(source: Source, runtime: Runtime, callers: Mapping[str, set[str | None]]) -> None:
     """Raise BadInput if an agent cannot start. `callers` has the nodes that call each, if known."""
-    stand_in = runtime.stand_in
+    test_double = runtime.test_double
     for name, spec in source.agents.items():
-        if not (stand_in and all(stand_in.backend(name, n) for n in callers.get(name, [None]))):
+        if not (
+            test_double and all(test_double.backend(name, n) for n in callers.get(name, [None]))
+        ):
             backend_for(spec).check(name, spec, runtime.root)
 
 
@@ -53,7 +55,7 @@ def backend_of(name: str, spec: AgentSpec) -> Backend:
     """Return the agent's back end. Raise BadInput if it cannot start, as a computed name may."""
     scope = current()
     runtime = scope.run.runtime
-    if runtime.stand_in and (scripted := runtime.stand_in.backend(name, scope.node)):
+    if runtime.test_double and (scripted := runtime.test_double.backend(name, scope.node)):
         return scripted
     backends = agents_of(scope.run).backends
     if name not in backends:

@@ -27,11 +27,11 @@ async def with_record(job: Job, proceed: Proceed) -> Outcome:
         attempt.backend = backend_of(agent, job.spec)
         outcome = await proceed(job)
         if outcome.held or held_key in run.state.memos:
-            run.remember(held_key, run.vault.scrub(outcome.held))
+            run.remember(held_key, run.secrets.redact(outcome.held))
         return outcome.output
 
     if job.spec.access != "read":
-        current().setting.folder.isolate()
+        current().options.folder.isolate()
     if attempt.earlier is not None:
         job.edits.lose_track()
     output = await record(

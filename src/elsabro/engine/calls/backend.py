@@ -21,7 +21,7 @@ _BURST, _PER_SECOND = 500, 20
 async def call_backend(job: Job) -> Outcome:
     """Return a reply that fits the call's schema, or the tool call that the agent stopped at."""
     scope, attempt, spec = current(), job.attempt, job.spec
-    runtime, folder = job.run.runtime, scope.setting.folder
+    runtime, folder = job.run.runtime, scope.options.folder
     # Neither is part of what identifies the request, since a replay could not know them.
     prompt = "\n\n".join(filter(None, [attempt.request.prompt, job.edits.notice]))
     request = structs.replace(attempt.request, prompt=prompt, conversation=job.conversation())
@@ -70,4 +70,4 @@ class _Activity:
 
 def _excerpt(scope: Scope, text: str) -> str:
     """The start of a text. Secrets are redacted first, or the cut could leave half of one."""
-    return scope.run.vault.scrub(text)[:_LONGEST_TEXT].encode(errors="replace").decode()
+    return scope.run.secrets.redact(text)[:_LONGEST_TEXT].encode(errors="replace").decode()

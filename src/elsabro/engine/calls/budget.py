@@ -26,7 +26,7 @@ _FIELDS = {"maxUsd": "max_usd", "maxCalls": "max_calls", "maxTokens": "max_token
 async def with_budget(job: Job, proceed: Proceed) -> Outcome:
     """Ask a person while the run is at a limit, and then open the attempt's reservation."""
     run, attempt = job.run, job.attempt
-    outcome_unknown = attempt.earlier is not None and current().setting.irreversible
+    outcome_unknown = attempt.earlier is not None and current().options.irreversible
     if not (attempt.replayed or attempt.given_up or outcome_unknown):  # those call no agent
         await _make_room(run)
     attempt.reservation = BudgetReservation(run, attempt.key, agents_of(run).reservations)

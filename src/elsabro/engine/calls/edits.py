@@ -55,7 +55,7 @@ class Edits:
             return
         unbroken = [w.after for w in writings[:-1]] == [w.before for w in writings[1:]]
         checkpoint: CheckpointId | None = None
-        if (await current().setting.folder.enter()).is_checkout:
+        if (await current().options.folder.enter()).is_checkout:
             reason = "the run works in your checkout"
         elif resumed:
             reason = "the run was resumed meanwhile"

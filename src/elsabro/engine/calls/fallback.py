@@ -50,7 +50,7 @@ def fallback_counts(db: Sql) -> dict[str, int]:
 
 def _policy(call: Call) -> FallbackPolicy | None:
     scope = current()
-    if scope.setting.irreversible:
+    if scope.options.irreversible:
         return None
     names = (scope.node, call.agent, agent_spec(call.agent).partition)
     chosen = call.fallback or rules.policy_for(scope.run.settings.resilience.fallbacks, *names)
@@ -95,7 +95,7 @@ class _Fallbacks:
                 return await self._ask_own_agent(Job(self._call, self._edits), False)
             except ElsabroError as raised:
                 error = raised
-        told_to = error.details.get("gaveUp") and not current().setting.irreversible
+        told_to = error.details.get("gaveUp") and not current().options.irreversible
         strategies = self._strategies or ([Manual()] if told_to else [])
         if rules.is_final(error) or not (strategies or self._tried):
             raise error

@@ -64,7 +64,7 @@ class Job:
     @property
     def may_ask_again(self) -> bool:
         """True if a reply that does not fit the schema would be asked for again."""
-        return self.schema_failures < MAX_SCHEMA_FAILURES and not current().setting.irreversible
+        return self.schema_failures < MAX_SCHEMA_FAILURES and not current().options.irreversible
 
     def request(self) -> Request:
         """The next attempt's request, less the conversation, which is no part of its digest."""
@@ -97,7 +97,7 @@ class Job:
     def _subject(self) -> str:
         call = self.call
         return digest(
-            self.run.vault.scrub([call.agent, self.spec.backend, call.prompt, call.inputs])
+            self.run.secrets.redact([call.agent, self.spec.backend, call.prompt, call.inputs])
         )
 
 

@@ -24,7 +24,7 @@ async def with_rate_limit(job: Job, proceed: Proceed) -> Outcome:
     except ElsabroError as error:
         if error.code != "RATE_LIMIT":
             raise
-        redacted = ElsabroError.from_info(job.run.vault.scrub(error.info))
+        redacted = ElsabroError.from_info(job.run.secrets.redact(error.info))
         raise await rate_limits.add(job.provider, job.call.agent, redacted) from error
 
 

@@ -54,7 +54,7 @@ class _Retries:
         run, agent, key = job.run, job.call.agent, job.attempt.key
         waits = run.runtime.part(Waits)
         may_have_acted = error.details.get("started", True)
-        if error.details.get("gaveUp") or (current().setting.irreversible and may_have_acted):
+        if error.details.get("gaveUp") or (current().options.irreversible and may_have_acted):
             raise error
         if error.origins != (key,):  # not the attempt's own: the store failed, say
             raise error

@@ -79,7 +79,9 @@ def _danger(call: ToolCall) -> str | None:
 
 def _identity(call: ToolCall) -> object:
     """What a person agreed to. A back end may make the call again under another id."""
-    return current().run.vault.scrub([call.name, call.input.get("command"), call.input.get("cwd")])
+    return current().run.secrets.redact(
+        [call.name, call.input.get("command"), call.input.get("cwd")]
+    )
 
 
 def _shown(call: ToolCall) -> str:

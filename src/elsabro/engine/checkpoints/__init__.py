@@ -78,7 +78,7 @@ async def reset(to: TreeId, expected: TreeId) -> CheckpointId | None:
     from elsabro.workspace.plan import plan
 
     scope = current()
-    run, place = scope.run, scope.setting.folder
+    run, place = scope.run, scope.options.folder
     with run.busy():
         folder, storage = await place.enter(), run.storage
         async with folder.changing():
@@ -103,7 +103,7 @@ async def at_stop(run: LiveRun, how: RunStopped) -> None:
     validator.at_end(run, how)
     if not files.watched(run):
         return
-    if how.status in ENDED and run.vault.values and (folder := run.folder.on_disk()):
+    if how.status in ENDED and run.secrets.values and (folder := run.folder.on_disk()):
         await folder.withhold(run)
     if how.status is not RunStatus.COMPLETE and wanted(run, "INTERRUPT"):
         label(run, "INTERRUPT", await run.folder.record(run, "", full=True), at_stop=True)

@@ -87,7 +87,7 @@ def label(
     scope = CURRENT.get()
     scope = scope if scope and scope.run is run else None
     checkpoint, key = checkpoint or new_checkpoint_id(), scope.key if scope else ""
-    state, name, track = run.state, run.vault.scrub(name), run.storage.track(run)
+    state, name, track = run.state, run.secrets.redact(name), run.storage.track(run)
     if event not in ("INIT", "INTERRUPT"):  # those come with events of their own
         data = {"checkpointId": checkpoint, "event": event, "name": name}
         run.emit(Note("checkpoint.saved", key, data))
@@ -101,7 +101,7 @@ def label(
         seq=state.seq,
         key=key,
         name=name,
-        phase=scope.setting.phase if scope else current_phase(state),
+        phase=scope.options.phase if scope else current_phase(state),
         question=question,
         head=run.runtime.checkout.head(),
         own_changes=True,

@@ -31,7 +31,7 @@ async def tree() -> TreeId | None:
     """The present scope's folder now, or None in a dry run."""
     scope = current()
     with scope.run.busy():
-        folder = await scope.setting.folder.enter()
+        folder = await scope.options.folder.enter()
         return await folder.snapshot(scope.run) if watched(scope.run) else None
 
 

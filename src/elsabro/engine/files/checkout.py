@@ -81,7 +81,7 @@ class Checkout(Folder):
                 on_wait()
 
         async with AsyncExitStack() as held:
-            with scope.setting.untimed(), run.busy():
+            with scope.options.untimed(), run.busy():
                 await held.enter_async_context(self._turns.take(run.id, waiting))
             yield
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from elsabro.engine.run import LiveRun
-from elsabro.engine.secrets import Vault
+from elsabro.engine.secrets import Secrets
 from elsabro.model.ids import InterruptId, RunId, TreeId
 from elsabro.model.settings import Settings
 from elsabro.store import blobs, checkpoints, interrupts
@@ -118,9 +118,9 @@ class Storage:
 
         sealed = self._runtime.store.read(interrupts.sealed_secrets)
         if sealed != self._secrets[0]:
-            vault = Vault()
-            vault.unlock(sealed)
-            self._secrets = sealed, frozenset(value.encode() for value in vault.values if value)
+            known = Secrets()
+            known.unlock(sealed)
+            self._secrets = sealed, frozenset(value.encode() for value in known.values if value)
         own, compress = settings.workspace, settings.checkpointing.storage.compression
         name = " ".join(sorted(sealed))
         return ScanOptions(

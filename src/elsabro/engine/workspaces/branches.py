@@ -30,8 +30,8 @@ async def run_branch(mode: Isolation, work: Callable[[], Awaitable[T]]) -> T:
     scope = current()
     if mode == "shared" or not watched(scope.run):
         return await work()
-    outer, branch = scope.setting, Branch(scope)
-    scope.setting = replace(outer, folder=branch)
+    outer, branch = scope.options, Branch(scope)
+    scope.options = replace(outer, folder=branch)
     try:
         if mode == "copy":
             await branch.begin()
@@ -45,7 +45,7 @@ async def run_branch(mode: Isolation, work: Callable[[], Awaitable[T]]) -> T:
         await branch.abandon()
         raise
     finally:
-        scope.setting = outer
+        scope.options = outer
 
 
 class Branch:
@@ -53,7 +53,7 @@ class Branch:
 
     def __init__(self, scope: Scope, start: TreeId | None = None) -> None:
         self._scope = scope
-        self._parent = scope.setting.folder
+        self._parent = scope.options.folder
         self._key = scope.next_key("copy")
         self._start = start
         self._isolated = False
@@ -126,19 +126,19 @@ async def throwaway(key: str, name: str) -> AsyncIterator[Folder]:
     from elsabro.workspace import git
 
     scope = current()
-    run, outer = scope.run, scope.setting
+    run, outer = scope.run, scope.options
     source = await outer.folder.enter()
     origin, site = await source.snapshot(run), run.runtime.sites.site(run.id, key)
     folder, stamp = await building.create(
         run, site, key, name, origin, source, git.position(source.path)
     )
     folder.env = environment(run.runtime, run.settings, site)
-    scope.setting = replace(outer, folder=folder)
+    scope.options = replace(outer, folder=folder)
     try:
         await building.set_up(run, folder, stamp, folder.env)
         yield folder
     finally:
-        scope.setting = outer
+        scope.options = outer
         await building.release(run, site, folder, stamp, keep=False)
 
 

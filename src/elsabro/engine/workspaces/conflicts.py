@@ -149,7 +149,7 @@ async def _ask_agent(
     run, agent = workspace.run, _resolver(workspace)
     with Container("resolve", "agent", node=f"resolve {workspace.name}", agent=agent) as step:
         branch = Branch(step.scope, start)
-        step.scope.setting = replace(step.scope.setting, folder=branch, irreversible=False)
+        step.scope.options = replace(step.scope.options, folder=branch, irreversible=False)
 
         async def collect() -> TreeId:
             await branch.enter()

@@ -29,7 +29,7 @@ def check(flow: Flow, sites: list[Site], place: Place) -> None:
         at = place / "inputs" / name
         sound = _check_schema(schema, at)
         default = schema.get("default")
-        if sound and default is not None and (why := inputs.misfit(default, schema)):
+        if sound and default is not None and (why := inputs.schema_failure(default, schema)):
             (at / "default").wrong(f"The default of {name!r} does not fit its schema: {why}.")
     for site in sites:
         if isinstance(site.node, Agent) and site.node.output is not None:
@@ -92,7 +92,7 @@ def check_arguments(node: SubFlow, called: Flow, place: Place) -> None:
             at.wrong(f"{node.flow} has no input {name!r}.", suggest(name, called.inputs))
         elif not templates.is_template(str(value)):
             with at.catching():
-                if why := inputs.misfit(value, called.inputs[name]):
+                if why := inputs.schema_failure(value, called.inputs[name]):
                     at.wrong(f"This does not fit the input {name!r} of {node.flow}: {why}.")
     for name, schema in called.inputs.items():
         if name not in node.with_ and "default" not in schema:

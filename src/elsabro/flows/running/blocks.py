@@ -68,7 +68,7 @@ async def run_flow(
         if choice is not None:
             frame.automatic[name] = (choice, frame)
     if frame.automatic:
-        scope.setting = replace(scope.setting, automatic=partial(automatic.reword, frame))
+        scope.options = replace(scope.options, automatic=partial(automatic.reword, frame))
     check_resolved((await run(part.flow.nodes, frame)).jump)
     if caller:
         caller.outdated = caller.outdated or frame.outdated
@@ -91,10 +91,10 @@ async def _sub_flow(node: SubFlow, visit: Visit, run: RunList) -> Json:
         return inputs.bind(source["inputs"], given)
 
     given = await visit.decide("with", {"with": node.with_, "inputs": part.flow.inputs}, bind)
-    setting = current().setting
+    options = current().options
     if not frame.part.nodes.keys().isdisjoint(part.nodes):  # they would hide the caller's nodes
-        setting = replace(setting, listed=False)
-    with Container("@flow", SUB_FLOW, setting=setting) as step:
+        options = replace(options, listed=False)
+    with Container("@flow", SUB_FLOW, options=options) as step:
         step.output = await run_flow(frame.program, ref, given, run, frame)
     return step.output
 

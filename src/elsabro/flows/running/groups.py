@@ -64,12 +64,12 @@ async def foreach(node: Foreach, visit: Visit, run: RunList) -> Json:
 
     overlap = len(items) > 1 and node.id in visit.frame.part.writing
     scope = current()
-    outer, scope.setting = scope.setting, replace(scope.setting, listed=False)
+    outer, scope.options = scope.options, replace(scope.options, listed=False)
     try:
         group = Group(len(items), branch, names)
         return await _fan_out(node, visit, group, set(), lambda _: overlap, list)
     finally:
-        scope.setting = outer
+        scope.options = outer
 
 
 async def _items(node: Foreach, visit: Visit) -> tuple[list[Json], list[str] | None]:

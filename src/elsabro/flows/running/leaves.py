@@ -110,7 +110,7 @@ async def _set(node: Set, visit: Visit) -> Action:
         # Nothing is awaited between reading and storing, so branches can share a counter.
         frame, run = visit.frame, visit.frame.program.run
         await frame.fetch(node.values)
-        values = run.vault.scrub(visit.evaluate(node.values))
+        values = run.secrets.redact(visit.evaluate(node.values))
         if frame.shared is run.variables:
             run.emit(VariablesSet(values))
         frame.store(values, replayed=False)

@@ -58,8 +58,10 @@ async def visit_node(node: Node, frame: Frame, run: RunList) -> Visit:
         return visit
     finally:
         frame.risk = risk
-    if frame.program.run.vault.values:  # later nodes see what a replay would, with secrets redacted
-        step.output = frame.program.run.vault.scrub(step.output)
+    if (
+        frame.program.run.secrets.values
+    ):  # later nodes see what a replay would, with secrets redacted
+        step.output = frame.program.run.secrets.redact(step.output)
     visit.publish(step.status, step.output, step.error)
     visit.jump = visit.jump or visit.onward
     return visit

@@ -23,26 +23,26 @@ _MAY_WRITE = frozenset(
 
 
 @dataclass(slots=True)
-class Touch:
+class WriteDetector:
     root: Path
     seen: bool = False
 
 
-TOUCH: ContextVar[Touch | None] = ContextVar("touch", default=None)
+DETECTOR: ContextVar[WriteDetector | None] = ContextVar("detector", default=None)
 
 
 @cache
-def listen() -> None:
-    """From now on, mark the context's `TOUCH` when its code may have written beneath `root`.
+def install_hook() -> None:
+    """From now on, mark the context's `DETECTOR` when its code may have written beneath `root`.
 
-    An audit hook cannot be removed. This one does nothing outside a step, where `TOUCH` is unset.
+    An audit hook cannot be removed. This one does nothing outside a step, where `DETECTOR` is unset.
     """
-    sys.addaudithook(_hear)
+    sys.addaudithook(_on_audit_event)
 
 
-def _hear(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _MAY_WRITE and (touch := TOUCH.get()) and not touch.seen:
-        touch.seen = event != "open" or _writes_in(touch.root, arguments[0], arguments[2])
+def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _MAY_WRITE and (detector := DETECTOR.get()) and not detector.seen:
+        detector.seen = event != "open" or _writes_in(detector.root, arguments[0], arguments[2])
 
 
 def _writes_in(root: Path, path: Any, flags: int) -> bool:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from elsabro.agents.protocol import Backend
 
 
-class StandIn(Protocol):
+class TestDouble(Protocol):
     """Each method returns None to leave the matter to the real thing."""
 
     def answer(self, interrupt: Interrupt) -> tuple[str, dict[str, Any]] | None:

@@ -22,11 +22,11 @@ from elsabro.model.templates import is_template
 def check_settings(root: Path, config: dict[str, Any]) -> None:
     """The names in settings, for a run that has no flow file. Raises BadInput."""
     report = Report("INVALID_SETTINGS")
-    Cast(root, config, None, report.open(Document("settings", {}))).check_settings()
+    FlowAgents(root, config, None, report.open(Document("settings", {}))).check_settings()
     report.close()
 
 
-class Cast:
+class FlowAgents:
     def __init__(
         self, root: Path, config: dict[str, Any], default_agent: str | None, flow: Place
     ) -> None:
@@ -65,13 +65,13 @@ class Cast:
         else:
             policies = self._settings.resilience.fallbacks
             policy = policy_for(policies, node.id, node.agent, spec.partition)
-        cast = [spec]
+        candidates = [spec]
         for strategy in policy.strategies if policy else ():
             if isinstance(strategy, AlternativeAgent):
                 with suppress(BadInput):  # reported with its policy
-                    cast.append(self._registry.resolve(strategy.agent))
-                    self.agents[strategy.agent] = cast[-1]
-        return any(member.access == "write" for member in cast)
+                    candidates.append(self._registry.resolve(strategy.agent))
+                    self.agents[strategy.agent] = candidates[-1]
+        return any(member.access == "write" for member in candidates)
 
     def _collab_node(self, node: Collab, place: Place) -> bool:
         from elsabro import patterns
