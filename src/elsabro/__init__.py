@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from elsabro.model.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from elsabro.context import Context, ShellResult
+    from elsabro.context import Context, ShellResult, cwd
     from elsabro.contracts.breaker import CircuitBreaker
     from elsabro.contracts.bulkhead import Bulkhead
     from elsabro.contracts.fallback import Fallback
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from elsabro.project import Project, open, run
 
 _HOMES = {
-    "context": "Context ShellResult",
+    "context": "Context ShellResult cwd",
     "contracts.breaker": "CircuitBreaker",
     "contracts.bulkhead": "Bulkhead",
     "contracts.fallback": "Fallback",
@@ -69,6 +69,7 @@ __all__ = [
     "RunStatus",
     "ShellResult",
     "StoreError",
+    "cwd",
     "flow",
     "open",
     "run",

@@ -71,6 +71,11 @@ class ShellResult:
     exit_code: int
 
 
+def cwd() -> Path:
+    """The folder in which the calling step works: its workspace, or the checkout if it is in place."""
+    return current().options.folder.path
+
+
 class Context:
     """The `ctx` of a Python flow, through which it takes steps that are recorded.
 
@@ -90,7 +95,7 @@ class Context:
     @property
     def cwd(self) -> Path:
         """The workspace, or this branch's copy of it."""
-        return current().options.folder.path
+        return cwd()
 
     @property
     def vars(self) -> Mapping[str, Any]:

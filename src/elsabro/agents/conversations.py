@@ -68,15 +68,23 @@ def copy_note(session: Session) -> str | None:
         return None
     return (
         f"You work in {session.cwd}, a copy of the project {session.root}. Change nothing in the"
-        " original: wherever a path in it is named, use the same path in your copy."
+        " original or in another copy: wherever a path in one is named, use the same path in yours."
     )
 
 
 def in_the_original(session: Session, arguments: dict[str, Any]) -> bool:
-    """Whether an edit from a copy would go round the merge, and stay if its work fails."""
+    """True if an edit from a workspace would land in the checkout or in another workspace.
+
+    It would go round the merge, and stay if its work fails. A link inside the workspace is followed.
+    """
     named = (arguments.get(key) for key in ("file_path", "notebook_path", "filePath", "path"))
-    paths = [Path(os.path.normpath(session.cwd / p)) for p in named if isinstance(p, str)]
-    return any(p.is_relative_to(session.root) and not p.is_relative_to(session.cwd) for p in paths)
+    paths = [session.cwd / os.path.expanduser(p) for p in named if isinstance(p, str)]
+    outside = [p for p in paths if not Path(os.path.normpath(p)).is_relative_to(session.cwd)]
+    return any(
+        place.is_relative_to(folder) and not place.is_relative_to(session.cwd)
+        for place in (Path(os.path.realpath(path)) for path in outside)
+        for folder in filter(None, (session.root, session.workspaces))
+    )
 
 
 def describe(name: str, arguments: dict[str, Any]) -> str:

@@ -143,6 +143,8 @@ class Session(Struct, frozen=True, kw_only=True):
     """Seconds that the attempt may take, and so any one of the agent's commands. None: no limit."""
     max_usd: float | None = None
     """The most that an agent which reports only at its end should spend. Never show it a model."""
+    workspaces: Path | None = None
+    """The folder that holds the project's workspaces, of which only `cwd` may be edited."""
 
 
 class Interactive(Struct, frozen=True):

@@ -13,6 +13,7 @@ from elsabro.model.checkpoints import Verification
 from elsabro.model.errors import ElsabroError
 from elsabro.model.setup import Check
 from elsabro.model.version import __version__
+from elsabro.workspace import lacking
 
 _LITTLE_ROOM = 2**30
 
@@ -39,6 +40,7 @@ def check_project(runtime: Runtime) -> Iterator[Check]:
         yield Check("disk", "warning", room, "Make room, as with `elsabro checkpoint prune`.")
     else:
         yield Check("disk", "ok", room)
+    yield from _check_workspaces(runtime)
     yield from _check_flows(runtime)
     yield from _check_agents(runtime)
 
@@ -48,6 +50,13 @@ def check_store(found: Verification) -> Check:
         return Check("store", "ok", f"runs: {found.runs:,}, checkpoints: {found.checkpoints:,}")
     message = f"It is damaged. {found.problems[0].message}"
     return Check("store", "problem", message, "See all of it with `elsabro checkpoint verify`.")
+
+
+def _check_workspaces(runtime: Runtime) -> Iterator[Check]:
+    own = runtime.settings.workspace
+    if paths := lacking.never_brought(runtime.root, own.ignore, own.include, own.link):
+        message = f"A run's workspace lacks these ignored paths: {lacking.listed(paths)}."
+        yield Check("workspaces", "warning", message, lacking.ADVICE)
 
 
 def _check_flows(runtime: Runtime) -> Iterator[Check]:

@@ -80,7 +80,11 @@ class Pull:
             pair = (origin, work) if again else await delivery.outstanding()
             merged = await delivery.merge(*pair, undoable=True, favour=self._favour)
             if not self._favour:
-                await self._refuse(merged.conflicts, "this checkout")
+                await self._refuse(
+                    merged.conflicts,
+                    "this checkout",
+                    ", or --branch to leave the checkout as it is",
+                )
             changes = await storage.in_thread(storage.trees.diff, merged.ours, merged.result)
             refs = await self._hand_over(git_work, None)
             return Pulled(
@@ -121,14 +125,16 @@ class Pull:
             )
         )
 
-    async def _refuse(self, conflicts: list[MergeConflict], other: str) -> None:
+    async def _refuse(
+        self, conflicts: list[MergeConflict], other: str, way_round: str = ""
+    ) -> None:
         if conflicts:
             paths = ", ".join(shown(conflict.path) for conflict in conflicts[:_MAX_NAMED])
             places = await self._storage.in_thread(describe, self._storage.trees, conflicts)
             raise Conflict(
                 "MERGE_CONFLICT",
                 f"{self._state.id} and {other} have both changed {paths}. Nothing was written.",
-                "Add --both, --ours or --theirs to decide those places, or --branch NAME.",
+                f"Add --both, --ours or --theirs to decide those places{way_round}.",
                 details={"clashes": places},
             )
 

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -93,10 +94,11 @@ def shell_action(
         if check and result["exitCode"] != 0:
             printed = result["stderr"].strip() or result["stdout"].strip()
             said = scope.run.secrets.redact(printed)[-_TAIL:]  # a cut could leave half of a secret
+            hint = "Fix the cause and `elsabro resume`. If that exit is fine, set `check: false`."
             raise ElsabroError(
                 "COMMAND_FAILED",
                 f"`{shown(command)[:200]}` exited with {result['exitCode']}.\n{said}".strip(),
-                "Fix the cause and `elsabro resume`. If that exit is fine, set `check: false`.",
+                hint + await _what_is_lacking(),
                 details={"exitCode": result["exitCode"]},
                 output=result,
             )
@@ -105,6 +107,24 @@ def shell_action(
     work = partial(record, "shell", (command, env, stdin, cwd, check), action, kind="shell")
     danger = _recorded_danger(command, cwd, stdin)
     return Action(work, shown(command), (command, env, stdin, cwd), danger)
+
+
+async def _what_is_lacking() -> str:
+    """For a failed command's hint: the checkout's ignored paths that its workspace does not have."""
+    scope = current()
+    run, folder, checkout = scope.run, scope.options.folder.path, scope.run.runtime.checkout.path
+    if folder == checkout or run.state.remote:
+        return ""
+    from elsabro.workspace.lacking import ADVICE, lacking_in, listed
+
+    with suppress(ElsabroError, OSError):  # the command's own failure matters more
+        ignore = run.settings.workspace.ignore
+        if paths := await run.storage.in_thread(lacking_in, folder, checkout, ignore):
+            return (
+                f"\nIt ran in {folder}, which lacks these ignored paths of your checkout:"
+                f" {listed(paths)}. {ADVICE} For this run, copy it there."
+            )
+    return ""
 
 
 def _launcher(cwd: str | None = None, env: Mapping[str, Any] | None = None) -> Launcher:

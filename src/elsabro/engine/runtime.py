@@ -115,14 +115,14 @@ class Runtime:
         checkout, mode, tree, branch = self.checkout, placement.mode or "inPlace", None, None
         await checkout.recover()
         position = checkout.position()
-        if files.watched(run):
-            tree = await checkout.snapshot(run)
-        if tree and placement.branch is not False:
+        if files.watched(run) and placement.branch is not False:
             from elsabro.engine.delivery.planning import begin_from_commit
 
             title = title_of(placement.title, inputs, source.name)
-            tree, position = await begin_from_commit(run, placement, title, tree)
+            tree, position = await begin_from_commit(run, placement, title)
             branch = position.branch
+        elif files.watched(run):
+            tree = await checkout.snapshot(run)
         plan = WorkspacePlan(mode, printable(str(checkout.path)), position, branch)
         run.emit(RunCreated(source, inputs, tree, queue is not None, placement.title, plan))
         if run.state.isolated:

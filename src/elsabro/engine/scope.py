@@ -103,7 +103,7 @@ def current() -> Scope:
     if scope is None:
         raise ElsabroError(
             "OUTSIDE_RUN",
-            "`ctx` was used outside its run.",
+            "`ctx` or `elsabro.cwd()` was used outside a run.",
             "Call it only from the flow, and from tasks that the flow starts.",
         )
     return scope

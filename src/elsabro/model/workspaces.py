@@ -15,6 +15,8 @@ ROOT = "@workspace"
 """The key of a run's own workspace. That of a parallel branch has a key in the branch."""
 ROOT_PATH = f"{ROOT}/path"
 """The memo that says where a run's own workspace is, while it is on the disk."""
+TAKE_IN = "@take-in"
+"""The key of a change that brought the user's commits on the run's branch into its workspace."""
 
 
 class Placement(Struct, frozen=True, kw_only=True):
@@ -93,7 +95,8 @@ class Kept(Struct, frozen=True, omit_defaults=True):
 
     folder: str | None = None
     files: list[str] = []
-    """Paths in `folder`: ignored files, and those that no checkpoint can hold."""
+    """Paths in `folder`: ignored files, and those that no checkpoint or commit can hold. One that
+    is not there was deleted in a submodule."""
     refs: list[str] = []
     """Refs in the user's repository, for commits, side branches and stashes."""
 

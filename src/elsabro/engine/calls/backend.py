@@ -38,6 +38,7 @@ async def call_backend(job: Job) -> Outcome:
         continues=pending.call if (pending := judge.pending) else None,
         max_usd=attempt.reservation.take_share(),
         stored=job.run.journal.commit,
+        workspaces=None if folder.path == runtime.root else runtime.sites.folder,
     )
     note(
         "agent.request", model=request.model, provider=spec.provider, prompt=_excerpt(scope, prompt)

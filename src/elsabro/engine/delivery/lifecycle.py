@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from msgspec import to_builtins
+from msgspec import structs, to_builtins
 
 from elsabro.engine import gates
 from elsabro.engine.delivery.to_branch import ResultBranch, Tip, default_name
@@ -16,12 +16,14 @@ from elsabro.engine.workspaces.conflicts import Sides, Unmerged
 from elsabro.engine.workspaces.merging import merge_into, merge_or_ask, move_unstorable
 from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.errors import ElsabroError, StoreError
-from elsabro.model.events import Note
+from elsabro.model.events import FilesChanged, Note, WorkKept
 from elsabro.model.ids import TreeId
 from elsabro.model.interrupts import Display, Option, Question
 from elsabro.model.time import Duration
-from elsabro.model.workspaces import GitPosition
-from elsabro.workspace.trees import shown
+from elsabro.model.values import digest
+from elsabro.model.workspaces import TAKE_IN, GitPosition, Kept
+from elsabro.workspace.trees import Change, is_leaf, shown
+from elsabro.workspace.write import apply
 
 _MOVED = "CHECKOUT_MOVED"
 
@@ -144,8 +146,25 @@ class Delivery:
         elif done.tip and done.tip != before:
             data = {"branch": done.tip.name, "commit": done.tip.commit}
             run.emit(Note("branch.committed", data=data))
-        if done.left_out and final:
-            run.emit(Note("branch.incomplete", data={"files": list(map(shown, done.left_out))}))
+        if final:
+            await self._keep_uncommitted(work, done.left_out)
+
+    async def _keep_uncommitted(self, work: TreeId, paths: list[str]) -> None:
+        """Copy the changes that no commit can hold to the run's own folder, and name them."""
+        run, storage, wanted = self._run, self._run.storage, set(paths)
+        if not wanted:
+            return
+        changes = await storage.in_thread(storage.trees.diff, self._workspace.origin, work)
+        changes = [change for change in changes if change.is_file and shown(change.path) in wanted]
+        name = f"submodules-{digest(repr(changes))[:8]}"
+        folder = run.runtime.sites.kept_files(run.id) / name
+        kept = Kept(shown(bytes(folder)), sorted(shown(change.path) for change in changes))
+        if changes and kept not in run.state.kept:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            copies = [Change(c.path, None, c.after) for c in changes if is_leaf(c.after)]
+            await storage.to_the_end(apply, storage.trees, folder, copies)
+            run.emit(WorkKept(kept))
+            run.emit(Note("branch.incomplete", data={"files": kept.files}))
 
     async def _commit_if_possible(self, *, final: bool) -> None:
         """The store has the work, and the next stop or `pull --branch` tries again."""
@@ -171,7 +190,7 @@ class Delivery:
         if tip := await self._users_commits():
             self._run.storage.keep(self._run, tip.files)
             sides = Sides(self._workspace, "the run's workspace", f"the branch {tip.name}")
-            with Container(f"@take-in-{tip.commit[:12]}", "merge"):
+            with Container(f"{TAKE_IN}-{tip.commit[:12]}", "merge"):
                 take_in = partial(self._take_in, tip)
                 for answer in await merge_or_ask(sides, tip.work, tip.files, take_in):
                     await gates.obey(answer)
@@ -186,14 +205,17 @@ class Delivery:
 
         with run.busy():
             folder = await workspace.enter()
+            await workspace.record(run, "")
             merged = await merge_into(folder, run.settings, base, theirs, nothing_to_store)
             if merged.conflicts:
                 run.storage.keep(run, merged.ours)
                 return Unmerged(base, merged.ours, theirs)
-            await workspace.record(run, "")
+            run.storage.keep(run, merged.ours)
+            run.storage.keep(run, merged.result)
+            run.emit(FilesChanged(TAKE_IN, merged.result, outside=merged.ours))
             run.emit(Note("branch.taken_in", data={"branch": tip.name, "commit": tip.commit}))
             await run.journal.commit()
-            await self._branch.store(Tip(tip.name, tip.commit, tip.files, tip.files))
+            await self._branch.store(structs.replace(tip, work=tip.files))
         return None
 
 

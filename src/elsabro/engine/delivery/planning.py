@@ -18,14 +18,19 @@ _RESERVED = "reserved-branch"
 
 
 async def begin_from_commit(
-    run: LiveRun, placement: Placement, title: str, checkout_now: TreeId
+    run: LiveRun, placement: Placement, title: str
 ) -> tuple[TreeId, GitPosition]:
-    """For `--branch`: return the files that the run begins with, and its commit and branch."""
+    """For `--branch`: return the files that the run begins with, and its commit and branch.
+
+    Every refusal comes before the first thing is stored.
+    """
     runtime, storage = run.runtime, run.storage
     commit = await storage.in_thread(git.resolve, runtime.checkout.path, placement.base or "HEAD")
-    files = await files_of(runtime, run.settings, commit, checkout_now)
-    storage.keep(run, files)
     name = await _reserve(runtime, run.id, placement.branch, title)
+    with storage.in_use():
+        like = (await runtime.checkout.scan(run.settings)).tree
+        files = await files_of(runtime, run.settings, commit, like)
+        storage.keep(run, files)
     return files, GitPosition(commit, name)
 
 

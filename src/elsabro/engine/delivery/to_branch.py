@@ -1,5 +1,6 @@
 """Committing a run's work to a git branch of the user's repository. The branch only ever grows."""
 
+import os
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -37,6 +38,8 @@ class Tip(Struct, frozen=True):
     """The files of `commit`."""
     work: TreeId
     """The run's files as of when they were last committed or took the branch's changes in."""
+    left_out: list[str] = []
+    """Paths of `files` that `commit` could not hold."""
 
 
 class _Record(Struct, frozen=True):
@@ -123,7 +126,8 @@ class ResultBranch:
                 )
                 if tip and conflicts and not favour:
                     return Committed(tip, conflicts)
-                commit, left_out = await storage.to_the_end(self._make, last, files, git_work)
+                commit, left_out = await storage.to_the_end(self._make, last, files, work, git_work)
+                left_out = sorted({*last.left_out, *left_out})
                 same = tip is not None and not (anew and tip.name != name)
                 old = git.branch_tip(checkout, last.name) if same else None
                 if commit == last.commit and (old or not (tip and final)):
@@ -135,7 +139,7 @@ class ResultBranch:
                     old, chosen = None, free_name(checkout, name)
                 else:
                     chosen = last.name
-                new = Tip(chosen, commit, files, work)
+                new = Tip(chosen, commit, files, work, left_out)
                 await self.store(tip, new)
                 if await storage.to_the_end(git.move_branch, checkout, chosen, commit, old):
                     await self.store(new)
@@ -154,13 +158,15 @@ class ResultBranch:
         )
         return Tip(name, head, files, origin)
 
-    def _make(self, last: Tip, files: TreeId, git_work: GitWork | None) -> tuple[str, list[str]]:
+    def _make(
+        self, last: Tip, files: TreeId, work: TreeId, git_work: GitWork | None
+    ) -> tuple[str, list[str]]:
         """Make the next commit. The commits that steps made on the run's branch are its history."""
         trees, checkout, start = self._storage.trees, self._checkout, self._state.workspace.git
         parents = [last.commit]
-        if git_work and start and (own := git_work.position).branch == start.branch and own.head:
+        if git_work and start and (own := git.tip_of_work(git_work, start)):
             git.import_objects(trees, git_work, checkout)
-            parents += [own.head] if git.merge_base(checkout, last.commit, own.head) else []
+            parents += [own] if git.merge_base(checkout, last.commit, own) else []
         commit, left_out = git.commit_work(
             trees,
             checkout,
@@ -169,6 +175,7 @@ class ResultBranch:
             files=files,
             parents=list(dict.fromkeys(parents)),
             message=_message(self._state),
+            unseen=[os.fsdecode(path) for path, _ in trees.snapshot(work).excluded],
         )
         return commit or last.commit, left_out
 
@@ -217,6 +224,6 @@ def _message(state: RunState) -> str:
     subject = title if len(title) <= _MAX_SUBJECT else f"{title[: _MAX_SUBJECT - 1].rstrip()}…"
     done = (step for step in state.steps.values() if step.status in SUCCEEDED)
     nodes = [*dict.fromkeys(s.node for s in done if s.node and s.kind in ("agent", "shell"))]
-    steps = f"Steps so far: {printable(', '.join(nodes[-_MAX_NODES:]))}." if nodes else ""
+    steps = f"Steps: {printable(', '.join(nodes[-_MAX_NODES:]))}." if nodes else ""
     made_by = f"Made by the elsabro flow {printable(state.source.name)}, in {state.id}."
     return "\n\n".join(filter(None, [subject, title * (title != subject), made_by, steps]))

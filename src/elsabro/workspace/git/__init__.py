@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from elsabro.workspace.git.attachment import attach, detach
     from elsabro.workspace.git.committing import commit_work
-    from elsabro.workspace.git.delivery import hand_over
+    from elsabro.workspace.git.delivery import hand_over, tip_of_work
     from elsabro.workspace.git.discovery import path_in_repository, position
     from elsabro.workspace.git.packs import import_objects
     from elsabro.workspace.git.reading import tree_of_commit
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         branch_tip,
         check_branch_name,
         has_uncommitted,
+        ignored_paths,
         is_ancestor,
         is_checked_out,
         is_free,
@@ -40,6 +41,7 @@ __all__ = [
     "detach",
     "hand_over",
     "has_uncommitted",
+    "ignored_paths",
     "import_objects",
     "is_ancestor",
     "is_checked_out",
@@ -52,6 +54,7 @@ __all__ = [
     "resolve",
     "restore_work",
     "slug",
+    "tip_of_work",
     "tree_of_commit",
 ]
 

@@ -1,7 +1,7 @@
 """Making a commit of a run's changes, without touching the checkout, its index or any ref."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from elsabro.model.errors import ElsabroError
@@ -32,12 +32,14 @@ def commit_work(
     files: TreeId,
     parents: Sequence[str],
     message: str,
+    unseen: Collection[str] = (),
 ) -> tuple[str | None, list[str]]:
     """Commit `base` with the changes from `origin` to `files`, and move no ref.
 
     Returns the commit, and the changed paths that it cannot hold because they lie in a nested
     repository. If a single parent already has that tree, the commit is that parent; if there is
-    no parent and no change, it is None.
+    no parent and no change, it is None. The `unseen` paths, which fit in no tree, are as the last
+    parent has them.
     """
     git = require_repository(checkout)
     prefix = prefix_of(git, checkout)
@@ -45,7 +47,7 @@ def commit_work(
     changes = {prefix + c.path: c for c in trees.diff(origin, files) if c.is_file}
     with scratch_worktree(git, base) as scratch:
         if parents:
-            edit_index(scratch, _beyond_the_files(git, base, parents[-1], prefix))
+            edit_index(scratch, _beyond_the_files(git, base, parents[-1], prefix, set(unseen)))
         items = index_items(scratch)
         foreign = _in_nested_repositories(git, items, list(changes))
         own = {path: change for path, change in changes.items() if path not in foreign}
@@ -76,15 +78,19 @@ def _independent(git: Git, commits: Sequence[str]) -> list[str]:
     return [commit for commit in unique if commit in heads]
 
 
-def _beyond_the_files(git: Git, base: str, parent: str, prefix: str) -> dict[str, Item | None]:
-    """What a parent changed that no tree of the project shows: gitlinks, and paths outside it."""
+def _beyond_the_files(
+    git: Git, base: str, parent: str, prefix: str, unseen: set[str]
+) -> dict[str, Item | None]:
+    """What a parent changed that no tree of the project shows: gitlinks, `unseen` paths, and paths outside it."""
     fork = git.text("merge-base", base, parent, highest_exit=1)
     if not fork:
         return {}  # the parent comes from a worker, whose history is made up
     return {
         path: new
         for path, (old, new) in differences(git, fork, parent).items()
-        if not path.startswith(prefix) or any(item and item.mode == GITLINK for item in (old, new))
+        if not path.startswith(prefix)
+        or path.removeprefix(prefix) in unseen
+        or any(item and item.mode == GITLINK for item in (old, new))
     }
 
 

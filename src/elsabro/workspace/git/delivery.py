@@ -68,12 +68,16 @@ def hand_over(
     return sorted(kept)
 
 
+def tip_of_work(work: GitWork, start: GitPosition) -> str | None:
+    """Where steps have moved the branch, or the detached HEAD, that the run began on."""
+    if start.branch:
+        return work.refs.get(HEADS + start.branch)
+    return None if work.position.branch else work.position.head
+
+
 def _advance(git: Git, work: GitWork, start: GitPosition, project: str) -> None:
     """Move the branch that is checked out to the run's commits, if that is a plain step forward."""
-    if start.branch:
-        ref, tip = HEADS + start.branch, work.refs.get(HEADS + start.branch)
-    else:
-        ref, tip = "HEAD", None if work.position.branch else work.position.head
+    ref, tip = HEADS + start.branch if start.branch else "HEAD", tip_of_work(work, start)
     now = position_of(git)
     if not tip or tip == now.head or now.branch != start.branch or now.operation:
         return

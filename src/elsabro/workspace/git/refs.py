@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 from elsabro.model.errors import BadInput, ElsabroError
@@ -57,6 +58,22 @@ def has_uncommitted(checkout: Path) -> bool:
     git = require_repository(checkout)
     project = f":(literal){prefix_of(git, checkout)}"
     return bool(git.run("status", "--porcelain", "--untracked-files=normal", "--", project))
+
+
+def ignored_paths(checkout: Path, patterns: Iterable[str]) -> list[str]:
+    """The outermost paths of the project that git or `patterns` ignore. None are known outside git."""
+    if not (has_git() and (git := repository_of(checkout))):
+        return []
+    prefix, rules = prefix_of(git, checkout), [f"--exclude={pattern}" for pattern in patterns]
+    words = ("ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard", *rules)
+    found = git.records(*words, "--", f":(literal){prefix}")
+    # Git also lists a folder that is not ignored itself, if all that it holds is.
+    paths = [path.removeprefix(prefix) for path in found]
+    return [
+        path.rstrip("/")
+        for path, following in pairwise([*paths, ""])
+        if path and not (path.endswith("/") and following.startswith(path))
+    ]
 
 
 def list_refs(git: Git, *patterns: str) -> dict[str, str]:
