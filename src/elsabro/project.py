@@ -23,7 +23,7 @@ from elsabro.engine.test_double import TestDouble
 from elsabro.garbage import collected_less_often
 from elsabro.model.checkpoints import Pulled
 from elsabro.model.errors import BadInput, ElsabroError
-from elsabro.model.events import Event, Note, Source
+from elsabro.model.events import Autonomy, Event, Note, Source
 from elsabro.model.flows import Available, FlowInput
 from elsabro.model.ids import RunId
 from elsabro.model.interrupts import Interrupt
@@ -53,6 +53,10 @@ class RunOptions(TypedDict, total=False):
     """Lends its back end to every agent that has none of its own."""
     max_usd: float | None
     max_calls: int | None
+    unattended: bool
+    """Nobody is watching: questions take their `unattended` option, and the rest wait."""
+    accept_verified: bool
+    """Approve the work without asking if its verdict is `verified`."""
     title: str | None
     mode: Mode | None
     """Where the run works. By default `workspace.mode` decides."""
@@ -173,7 +177,9 @@ class Project:
 
         flow, inputs = request.flow, request.all_inputs
         budget = budget_config(request.max_usd, request.max_calls)
-        return await dry_run(self, flow, inputs, stubs, agent=request.agent, config=budget)
+        return await dry_run(
+            self, flow, inputs, stubs, agent=request.agent, config=budget, autonomy=request.autonomy
+        )
 
     def own_process(self) -> None:
         """Declare that this process exists for one run, so that it may work in that run's folder."""
@@ -224,15 +230,21 @@ class Project:
         agent: str | None = None,
         max_usd: float | None = None,
         max_calls: int | None = None,
+        unattended: bool = False,
+        accept_verified: bool = False,
         **placement: Any,
     ) -> Started:
-        source = self.programs.load(flow, agent, budget_config(max_usd, max_calls))
+        autonomy = Autonomy(
+            argument("unattended", unattended, bool),
+            argument("accept_verified", accept_verified, bool),
+        )
+        source = self.programs.load(flow, agent, budget_config(max_usd, max_calls), autonomy)
         return await self.driving.begin(source, inputs or {}, Placement(**placement))
 
     def source_of(self, request: Start) -> Source:
         """The flow that a request names, with the request's agent and limits."""
         budget = budget_config(request.max_usd, request.max_calls)
-        return self.programs.load(request.flow, request.agent, budget)
+        return self.programs.load(request.flow, request.agent, budget, request.autonomy)
 
     async def begin(self, request: RunRequest) -> Started:
         """Make the requested run ACTIVE in this process. The caller must then drive it."""

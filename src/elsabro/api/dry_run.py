@@ -17,7 +17,7 @@ from elsabro.engine.runtime import Runtime
 from elsabro.flows.body import body_of
 from elsabro.flows.schema import Agent, Ask, Block, Collab, Set, SubFlow, options_of
 from elsabro.model.errors import did_you_mean
-from elsabro.model.events import Source
+from elsabro.model.events import Autonomy, Source
 from elsabro.model.policies import Simplified
 from elsabro.model.problems import Document, Report, suggest
 from elsabro.model.samples import sample_of
@@ -67,6 +67,7 @@ async def dry_run(
     *,
     agent: str | None = None,
     config: Mapping[str, Any] | None = None,
+    autonomy: Autonomy | None = None,
 ) -> DryRun:
     """`stubs` is a map by node id, or a YAML or JSON file that holds one."""
     root = project.runtime.root
@@ -75,7 +76,7 @@ async def dry_run(
         runtime = Runtime(store, root, project.runtime.config, workspace=workspace, clock=_Hasty())
         try:
             programs = Programs(runtime)
-            source = programs.load(flow, agent, config)
+            source = programs.load(flow, agent, config, autonomy)
             source = structs.replace(source, config=merge(source.config, _QUIET))
             runtime.test_double = _test_double(source, _document(stubs))
             driving = Driving(runtime, programs)

@@ -15,7 +15,7 @@ from elsabro.flows.functions import FlowFunction
 from elsabro.flows.mentions import READING_PATTERNS, may_call_others
 from elsabro.model.annotations import hints_of
 from elsabro.model.errors import BadInput
-from elsabro.model.events import Source
+from elsabro.model.events import Autonomy, Source
 from elsabro.model.flows import FlowInput
 from elsabro.model.settings import merge
 
@@ -33,7 +33,11 @@ class Programs:
         """Those that this process was handed, which may be ones that cannot be imported."""
 
     def load(
-        self, flow: Flow, agent: str | None = None, config: Mapping[str, Any] | None = None
+        self,
+        flow: Flow,
+        agent: str | None = None,
+        config: Mapping[str, Any] | None = None,
+        autonomy: Autonomy | None = None,
     ) -> Source:
         runtime = self._runtime
         if callable(flow):
@@ -47,7 +51,7 @@ class Programs:
             source = files.load(os.fspath(flow), runtime, agent)
         if source.kind == "python":
             self._check_names(source.config)
-        return _overridden(source, dict(config or {}))
+        return _overridden(source, dict(config or {}), autonomy or Autonomy())
 
     def _check_names(self, config: dict[str, Any]) -> None:
         """A flow file's own check covers the agents and patterns that settings name."""
@@ -72,11 +76,10 @@ class Programs:
         root, config = self._runtime.root, self._runtime.config
         if source.kind == "python":
             fresh = functions.source_of(self._function(source), root, config, source.default_agent)
-            return _overridden(fresh, source.overrides)
+            return _overridden(fresh, source.overrides, source.autonomy)
         own = root / source.ref
-        return self.load(
-            own if own.is_file() else source.ref, source.default_agent, source.overrides
-        )
+        flow = own if own.is_file() else source.ref
+        return self.load(flow, source.default_agent, source.overrides, source.autonomy)
 
     def inputs_of(self, source: Source) -> list[FlowInput]:
         if source.kind == "python":
@@ -145,7 +148,6 @@ class Programs:
         return callables.load(source.ref, self._runtime.root)
 
 
-def _overridden(source: Source, overrides: dict[str, Any]) -> Source:
-    if not overrides:
-        return source
-    return structs.replace(source, config=merge(source.config, overrides), overrides=overrides)
+def _overridden(source: Source, overrides: dict[str, Any], autonomy: Autonomy) -> Source:
+    config = merge(source.config, overrides) if overrides else source.config
+    return structs.replace(source, config=config, overrides=overrides, autonomy=autonomy)

@@ -37,6 +37,7 @@ def restart_request(project: Project, request: Resume) -> Start:
             title=state.title,
             remote=state.remote,
         ),
+        autonomy=source.autonomy,
         wait=request.wait,
         max_usd=budget.get("maxUsd"),
         max_calls=budget.get("maxCalls"),

@@ -33,6 +33,15 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     edges: list[tuple[str, str]] = []
 
 
+class Autonomy(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """What a run may decide without a person."""
+
+    unattended: bool = False
+    """Nobody is watching: questions take their `unattended` option, and the rest wait."""
+    accept_verified: bool = False
+    """Work whose verdict is `verified` needs no approval."""
+
+
 class Source(Struct, frozen=True, omit_defaults=True):
     """A run's own copy of what it runs."""
 
@@ -51,6 +60,7 @@ class Source(Struct, frozen=True, omit_defaults=True):
     """The resolved agents that the flow is known to call."""
     default_agent: str | None = None
     """`--agent`: lends its back end to every agent that has none of its own."""
+    autonomy: Autonomy = Autonomy()
 
     @property
     def is_nested(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from elsabro.model.annotations import Text
+from elsabro.model.events import Autonomy
 from elsabro.model.workspaces import Placement
 
 
@@ -24,6 +25,7 @@ class Start(_Request, frozen=True, kw_only=True):
     """Inputs that were typed, and so are converted to their declared types."""
     agent: str | None = None
     placement: Placement = Placement()
+    autonomy: Autonomy = Autonomy()
 
     @property
     def all_inputs(self) -> dict[str, Any]:

@@ -205,6 +205,11 @@ class RunState:
         return self.workspace.mode == "isolated"
 
     @property
+    def unattended(self) -> bool:
+        """True if the run was started with `--unattended`."""
+        return self.source.autonomy.unattended
+
+    @property
     def call_in_flight(self) -> bool:
         """True if a call is under way, or was when the run's process died."""
         unrecorded = self.status is RunStatus.ACTIVE or (self.stop and self.stop.reason == DIED)

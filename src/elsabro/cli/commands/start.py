@@ -19,6 +19,7 @@ from elsabro.cli.terminal.progress import snapshot_progress
 from elsabro.cli.terminal.watching import drive
 from elsabro.cli.views.runs import report
 from elsabro.model.errors import BadInput
+from elsabro.model.events import Autonomy
 from elsabro.model.run_requests import Resume, RunRequest, Start
 from elsabro.model.status import RunStatus
 from elsabro.model.workspaces import Placement
@@ -42,6 +43,8 @@ _detach_option = click.option("--detach", is_flag=True, help="Go on in the backg
 @agent_option
 @driving_options
 @placement_options
+@click.option("--unattended", is_flag=True, help="Nobody is watching: decide what the flow allows.")
+@click.option("--accept-verified", is_flag=True, help="Approve work whose verdict is verified.")
 @_detach_option
 @click.option("--dry-run", is_flag=True, help="Print the path taken; start and change nothing.")
 @click.option("--stubs", type=FILE, metavar="FILE", help="A dry run's replies, by node id.")
@@ -52,6 +55,8 @@ async def run(
     inputs: str | None,
     agent: str | None,
     placement: Placement,
+    unattended: bool,
+    accept_verified: bool,
     detach: bool,
     dry_run: bool,
     stubs: str | None,
@@ -72,6 +77,7 @@ async def run(
         texts=dict(texts),
         agent=agent,
         placement=placement,
+        autonomy=Autonomy(unattended, accept_verified),
         **limits,
     )
     if dry_run:

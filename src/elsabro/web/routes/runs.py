@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from elsabro.model.errors import BadInput, ErrorInfo
+from elsabro.model.events import Autonomy
 from elsabro.model.policies import Budget
 from elsabro.model.run_requests import Resume, Start
 from elsabro.model.status import RunStatus
@@ -38,6 +39,7 @@ class StartRequest(BudgetRequest, frozen=True, kw_only=True):
     """The git branch that is to hold the result. With true it is named after the title."""
     base: Name | None = None
     """The commit that the branch begins from."""
+    unattended: bool = False
 
 
 class DiffQuery(Config, frozen=True):
@@ -93,6 +95,7 @@ async def start_run(site: Site, body: StartRequest) -> Run:
         max_usd=body.max_usd,
         max_calls=body.max_calls,
         placement=Placement(title=body.title, mode=body.mode, branch=body.branch, base=body.base),
+        autonomy=Autonomy(body.unattended),
     )
     return await project.status(await site.executor.submit(request))
 
