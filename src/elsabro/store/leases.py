@@ -1,14 +1,20 @@
-"""Leases: one shared document for each agent call that holds a slot or waits for one."""
+"""The `call_leases` table: one row for each agent call that holds a slot or waits for one.
+
+Waiting leases with the same partition and limits share a `queue`. Only the first of a queue can be
+next, so finding the next costs one index look-up for each queue, however many wait.
+"""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Iterable
 
+import msgspec
 from msgspec import Struct
 
-from elsabro.store import shared
 from elsabro.store.database import Sql
 
-_HELD, _WAITING = "leases", "waiting-leases"
+_HELD = ""
+"""The `queue` of a lease that has its slot."""
+_IN_TURN = "ahead DESC, priority DESC, arrived, number"
 
 
 class Lease(Struct, kw_only=True):
@@ -34,86 +40,74 @@ class Lease(Struct, kw_only=True):
     """The generation of the agent's circuit at that time."""
 
 
-class _Waiter(Struct, array_like=True):
-    ahead: int
-    lease: Lease
-
-    def rank(self) -> tuple[int, float, float, int]:
-        return -self.ahead, -self.lease.priority, self.lease.arrived, self.lease.number
-
-
 def add(db: Sql, lease: Lease, ahead: int) -> None:
     """Insert a lease, unless it is there. `ahead` is above 0 for a run that was prioritized."""
-    if lease.started is not None:
-        hold(db, lease)
-    elif not exists(db, lease):
-        shared.put(db, _WAITING, _name(lease), _Waiter(ahead, lease))
+    queue = f"{lease.limit} {lease.global_limit} {lease.partition}"
+    db.rows(
+        "INSERT INTO call_leases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        *(lease.owner, lease.number, lease.run, lease.partition),
+        queue if lease.started is None else _HELD,
+        *(ahead, float(lease.priority), lease.arrived, msgspec.json.encode(lease)),
+    )
 
 
 def hold(db: Sql, lease: Lease) -> None:
     """Store a lease as one that has a slot."""
-    shared.delete(db, _WAITING, _name(lease))
-    shared.put(db, _HELD, _name(lease), lease)
+    db.rows(
+        "UPDATE call_leases SET queue = ?, document = ? WHERE owner = ? AND number = ?",
+        *(_HELD, msgspec.json.encode(lease), lease.owner, lease.number),
+    )
 
 
 def remove(db: Sql, lease: Lease) -> None:
-    for kind in (_HELD, _WAITING):
-        shared.delete(db, kind, _name(lease))
+    db.rows("DELETE FROM call_leases WHERE owner = ? AND number = ?", lease.owner, lease.number)
 
 
-def remove_owners(db: Sql, owners: Collection[int]) -> None:
-    for lease in [*shared.every(db, _HELD, Lease).values(), *_in_turn(db)] if owners else []:
-        if lease.owner in owners:
-            remove(db, lease)
+def remove_owners(db: Sql, owners: Iterable[int]) -> None:
+    db.many("DELETE FROM call_leases WHERE owner = ?", [(owner,) for owner in owners])
 
 
 def move_ahead(db: Sql, run: str, ahead: int) -> None:
-    for lease in _in_turn(db):
-        if lease.run == run:
-            shared.put(db, _WAITING, _name(lease), _Waiter(ahead, lease))
+    db.rows("UPDATE call_leases SET ahead = ? WHERE run = ?", ahead, run)
 
 
 def exists(db: Sql, lease: Lease) -> bool:
-    name = _name(lease)
-    return bool(shared.get(db, _HELD, name, Lease) or shared.get(db, _WAITING, name, _Waiter))
+    query = "SELECT 1 FROM call_leases WHERE owner = ? AND number = ?"
+    return bool(db.rows(query, lease.owner, lease.number))
 
 
 def holders(db: Sql) -> tuple[list[Lease], set[int]]:
     """The leases that have a slot and a living owner, and the dead owners of the others."""
-    held = shared.every(db, _HELD, Lease).values()
-    dead = _dead_owners(db, held)
+    rows = db.rows(f"SELECT document FROM call_leases WHERE queue = ? ORDER BY {_IN_TURN}", _HELD)
+    held = [msgspec.json.decode(document, type=Lease) for (document,) in rows]
+    dead = {owner for owner in {lease.owner for lease in held} if not db.alive(owner)}
     return [lease for lease in held if lease.owner not in dead], dead
 
 
 def first_of_each_queue(db: Sql) -> list[Lease]:
-    """The waiting leases that could be next, best first: one for each partition and limits."""
-    firsts: dict[tuple[str, int, int], Lease] = {}
-    for lease in _in_turn(db):
-        firsts.setdefault((lease.partition, lease.limit, lease.global_limit), lease)
-    return list(firsts.values())
+    """The waiting leases that could be next, best first."""
+    query = f"""SELECT queue, -ahead, -priority, arrived, number, document FROM call_leases
+        WHERE queue > ? ORDER BY queue, {_IN_TURN} LIMIT 1"""
+    firsts, queue = [], _HELD
+    while rows := db.rows(query, queue):
+        queue = rows[0][0]
+        firsts.append(rows[0][1:])
+    return [msgspec.json.decode(row[-1], type=Lease) for row in sorted(firsts)]
 
 
 def waiting(db: Sql) -> Counter[str]:
     """How many leases of living owners wait, by partition."""
-    line = _in_turn(db)
-    dead = _dead_owners(db, line)
-    return Counter(lease.partition for lease in line if lease.owner not in dead)
+    query = "SELECT owner, part, count(*) FROM call_leases WHERE queue > ? GROUP BY owner, part"
+    counts: Counter[str] = Counter()
+    for owner, partition, count in db.rows(query, _HELD):
+        counts[partition] += count if db.alive(owner) else 0
+    return counts
 
 
 def waiting_before(db: Sql, lease: Lease) -> int:
     """How many leases of its partition come before a waiting one. 0 if it no longer waits."""
-    line = [other for other in _in_turn(db) if other.partition == lease.partition]
-    return line.index(lease) if lease in line else 0
-
-
-def _in_turn(db: Sql) -> list[Lease]:
-    waiters = shared.every(db, _WAITING, _Waiter).values()
-    return [waiter.lease for waiter in sorted(waiters, key=_Waiter.rank)]
-
-
-def _dead_owners(db: Sql, leases: Collection[Lease]) -> set[int]:
-    return {owner for owner in {lease.owner for lease in leases} if not db.alive(owner)}
-
-
-def _name(lease: Lease) -> str:
-    return f"{lease.owner}/{lease.number}"
+    query = (
+        f"SELECT owner, number FROM call_leases WHERE queue > ? AND part = ? ORDER BY {_IN_TURN}"
+    )
+    line, own = db.rows(query, _HELD, lease.partition), (lease.owner, lease.number)
+    return line.index(own) if own in line else 0

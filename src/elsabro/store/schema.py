@@ -86,5 +86,20 @@ MIGRATIONS: Migrations = [
         # Summaries have gained fields. A run without one is summarized from its journal.
         "UPDATE runs SET summary = NULL",
         "UPDATE runs SET isolated = 1 WHERE queue IS NOT NULL",
+        # Agent calls that hold a slot or wait for one. The other columns repeat `document`.
+        """CREATE TABLE call_leases (
+            owner INTEGER NOT NULL,
+            number INTEGER NOT NULL,
+            run TEXT NOT NULL,
+            part TEXT NOT NULL,
+            queue TEXT NOT NULL,
+            ahead INTEGER NOT NULL,
+            priority REAL NOT NULL,
+            arrived REAL NOT NULL,
+            document BLOB NOT NULL,
+            PRIMARY KEY (owner, number)
+        )""",
+        """CREATE INDEX call_leases_in_turn
+            ON call_leases (queue, ahead DESC, priority DESC, arrived, number)""",
     ],
 ]
