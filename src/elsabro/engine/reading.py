@@ -69,18 +69,18 @@ class Follower:
     def poll(self) -> list[Event]:
         """Read, apply and return the events since the last call."""
 
-        def read(db: Sql) -> list[Event]:
+        def read(db: Sql) -> tuple[runs.RunRow, list[Event]]:
             row = runs.get(db, self.state.id)
-            self.live = row.live
-            return events.read(db, row, len(self.events))
+            return row, events.read(db, row, len(self.events))
 
-        news = self._store.read(read)
+        row, news = self._store.read(read)
         self.events += news
         if any(type(event) is RunRestored for event in news):
             self.state = fold(self.state.id, self.events)
         else:
             for event in news:
                 self.state.apply(event)
+        self.live, self.state.branch = row.live, row.branch
         return news
 
     async def pages(

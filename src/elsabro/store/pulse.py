@@ -14,8 +14,11 @@ def of_run(db: Sql, run_id: RunId) -> object:
 
 
 def of_runs(db: Sql) -> object:
-    """A run changes only while it is owned, and each change of owner raises its epoch."""
-    whole = db.rows("SELECT count(*), max(number), sum(epoch) FROM runs")
+    """A run changes only while it is owned, and each change of owner raises its epoch.
+
+    The exception is `pull`, which can give any run a branch.
+    """
+    whole = db.rows("SELECT count(*), max(number), sum(epoch), count(branch) FROM runs")
     return whole, [_progress(db, row) for row in runs.owned(db)]
 
 
@@ -26,4 +29,4 @@ def of_checkpoints(db: Sql) -> object:
 
 
 def _progress(db: Sql, row: runs.RunRow) -> object:
-    return row.live, row.status, events.last_commit(db, row.number)
+    return row.live, row.status, row.branch, events.last_commit(db, row.number)
