@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import elsabro
 from elsabro.api.dry_run import dry_run
 from elsabro.cli import parse
 from elsabro.cli.parsing import InfoRequested
@@ -45,11 +46,41 @@ def test_settings_load(workspace, source):
     assert load_config(workspace.root) == json.loads(source)
 
 
-@pytest.mark.parametrize("source", list(blocks("python")))
-def test_a_program_runs(workspace, monkeypatch, source):
+@pytest.fixture
+def run_program(workspace, monkeypatch):
+    """Run a program, and return each of its runs as it stood when its project was closed."""
+    runs, close = {}, elsabro.Project.close
+
+    async def note_runs_and_close(project):
+        runs.update({run.id: run for run in await project.runs()})
+        await close(project)
+
+    def run(source):
+        runpy.run_path(str(workspace.write("example.py", source)), run_name="__main__")
+        return list(runs.values())
+
+    monkeypatch.setattr(elsabro.Project, "close", note_runs_and_close)
     monkeypatch.chdir(workspace.root)
-    names = runpy.run_path(str(workspace.write("example.py", source)), run_name="__main__")
-    assert names["__name__"] == "__main__"
+    return run
+
+
+@pytest.mark.parametrize("source", list(blocks("python")))
+def test_a_program_completes_its_runs(run_program, source):
+    runs = run_program(source)
+    assert [(run.status, run.error) for run in runs] == [("COMPLETE", None)] * len(runs)
+    assert runs or not re.search(r"\b(project|elsabro)\.(run|start)\(", source)
+
+
+def test_a_program_whose_run_fails_is_noticed(run_program):
+    source = """
+        import elsabro
+
+        async def flow(ctx):
+            await ctx.shell("exit 1")
+
+        elsabro.run(flow)
+    """
+    assert [run.status for run in run_program(source)] == ["FAILED"]
 
 
 @pytest.mark.parametrize("source", list(blocks("sh")))
