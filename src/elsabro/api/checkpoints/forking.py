@@ -71,7 +71,8 @@ async def _fill_store(runtime: Runtime, point: Point, label: Label, draft: Path)
         await storage.to_the_end(storage.trees.copy_to, objects, kept, compress)
         if state and label.run:
             journal = _journal(runtime, point, state, label.run, label.created, draft.parent)
-            label = structs.replace(label, seq=len(journal), phase=point.label.phase)
+            phase = point.label.phase
+            label = structs.replace(label, seq=len(journal), phase=phase, own_changes=True)
             await store.write(lambda db: _insert_run(db, label, state.source.name, journal, kept))
         else:
             await store.write(lambda db: checkpoints.insert(db, label))
