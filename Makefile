@@ -24,7 +24,8 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ONLY)
 
 kills: .venv/.dev
-	$(BIN)/python -m benchmarks.kills
+	PYTHONPATH=tests $(BIN)/python -m model commits
+	PYTHONPATH=tests $(BIN)/python -m model random --timed --length 25 --count $(or $(SEEDS),300)
 
 cluster: .venv/.dev
 	scripts/install-tools servers
