@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from elsabro.contracts.retry import Retry
     from elsabro.flows.functions import flow
     from elsabro.model.errors import BadInput, Conflict, ElsabroError, StoreError
+    from elsabro.model.evidence import Baseline, Evidence, Flag
     from elsabro.model.interrupts import Answer, Field, Interrupt, Option
     from elsabro.model.questions import (
         Approval,
@@ -37,6 +38,7 @@ _HOMES = {
     "contracts.retry": "Retry",
     "flows.functions": "flow",
     "model.errors": "BadInput Conflict ElsabroError StoreError",
+    "model.evidence": "Baseline Evidence Flag",
     "model.interrupts": "Answer Field Interrupt Option",
     "model.questions": "Approval Checkpoint Confirmation Decision ErrorRecovery Input",
     "model.status": "NodeStatus RunStatus",
@@ -48,6 +50,7 @@ __all__ = [
     "Answer",
     "Approval",
     "BadInput",
+    "Baseline",
     "Bulkhead",
     "Checkpoint",
     "CircuitBreaker",
@@ -57,8 +60,10 @@ __all__ = [
     "Decision",
     "ElsabroError",
     "ErrorRecovery",
+    "Evidence",
     "Fallback",
     "Field",
+    "Flag",
     "Input",
     "Interrupt",
     "NodeStatus",

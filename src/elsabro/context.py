@@ -32,6 +32,7 @@ from elsabro.engine.steps import Container
 from elsabro.model.annotations import hints_of, is_rich, name_of, revive, schema_of
 from elsabro.model.errors import BadInput
 from elsabro.model.events import VariablesSet
+from elsabro.model.evidence import Baseline, Declarations, Evidence, Flag
 from elsabro.model.ids import CheckpointId, RunId
 from elsabro.model.interrupts import Answer
 from elsabro.model.policies import FallbackPolicy, RetryPolicy
@@ -62,6 +63,16 @@ class _AgentOptions(TypedDict, total=False):
     retry: Retry | None
     fallback: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
     destructive: bool
+
+
+class _CheckOptions(TypedDict, total=False):
+    test: str | None
+    others: Mapping[str, str] | None
+    test_files: Sequence[str] | None
+    junit: str | Sequence[str] | None
+    install: str | None
+    parallel: int | None
+    timeout: Span | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -280,6 +291,36 @@ class Context:
             result = await collaborate(pattern, task, to_json(dict(config or {}), "config"))
             step.output = to_json(result)
         return result
+
+    async def verify(
+        self,
+        *,
+        name: str = "verify",
+        refactoring: bool = False,
+        blocked: str | None = None,
+        flags: Sequence[Flag] = (),
+        **checks: Unpack[_CheckOptions],
+    ) -> Evidence:
+        """Run the project's checks on the run's changes so far. Look at the result's `verdict`."""
+        from elsabro.evidence.gathering import verify
+
+        given = {"refactoring": refactoring, "blocked": blocked, "flags": to_json(list(flags))}
+        declared = argument("verify", given, Declarations)
+        with Container(name, "verify", node=name) as step:
+            evidence = await verify(checks, declared)
+            step.output = to_json(evidence)
+        return evidence
+
+    async def baseline(
+        self, *, name: str = "baseline", **checks: Unpack[_CheckOptions]
+    ) -> Baseline:
+        """Run the project's checks on the starting files. Raises if the tests cannot be run."""
+        from elsabro.evidence.gathering import baseline
+
+        with Container(name, "verify", node=name) as step:
+            found = await baseline(checks)
+            step.output = to_json(found)
+        return found
 
     @asynccontextmanager
     async def phase(self, name: str) -> AsyncIterator[None]:

@@ -122,6 +122,25 @@ class Collab(Work, frozen=True, kw_only=True, tag="collab"):
     check: bool = True
 
 
+class Verify(Work, frozen=True, kw_only=True, tag="verify"):
+    """Runs the project's checks on the run's changes. Its output is the evidence."""
+
+    test: str | None = None
+    others: dict[str, str] | Template | None = None
+    test_files: list[str] | Template | None = None
+    junit: str | list[str] | None = None
+    install: str | None = None
+    parallel: Count | Template | None = None
+    baseline: bool = False
+    refactoring: bool | Template = False
+    blocked: str | None = None
+    flags: list[dict[str, Any]] | Template = []
+
+    def __post_init__(self) -> None:
+        if self.baseline and (self.refactoring or self.blocked or self.flags):
+            raise ValueError("a `baseline` has no verdict for `refactoring`, `blocked` or `flags`")
+
+
 class SubFlow(Work, frozen=True, kw_only=True, tag="flow"):
     """Runs another flow. Its output is that flow's `outputs`."""
 
@@ -219,7 +238,7 @@ class Checkpoint(Ask, frozen=True, tag="checkpoint"):
     """Asks to `continue`, `pause` or `stop`."""
 
 
-Leaf = Agent | Shell | Python | Set | Collab
+Leaf = Agent | Shell | Python | Set | Collab | Verify
 Node = (
     Leaf
     | Phase

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from elsabro.model.agents import AgentSpec, Usage
 from elsabro.model.errors import ErrorInfo
+from elsabro.model.evidence import Evidence
 from elsabro.model.ids import CheckpointId, InterruptId, TreeId
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.policies import Budget
@@ -164,6 +165,17 @@ class FilesChanged(BaseEvent, tag="files.changed"):
     copy: str | None = None
     outside: TreeId | None = None
     """The tree before, if none of the run's steps made this change."""
+    same_files: bool = False
+    """True if it is known that only ignore rules or empty folders changed."""
+
+
+class EvidenceGathered(BaseEvent, tag="evidence.gathered"):
+    tree: TreeId
+    """The files that it holds for."""
+    evidence: Evidence
+    measured: Evidence
+    """The same without the flow's declarations, for a later `verify` with the same `basis`."""
+    basis: str
 
 
 class WorkKept(BaseEvent, tag="work.kept"):
@@ -210,6 +222,7 @@ Event = (
     | Closed
     | VariablesSet
     | FilesChanged
+    | EvidenceGathered
     | WorkKept
     | AgentResolved
     | Spent

@@ -5,6 +5,7 @@ from typing import Any
 from elsabro.model.agents import AgentSpec
 from elsabro.model.cluster import Cluster
 from elsabro.model.collaboration import Collaboration
+from elsabro.model.evidence import CheckSettings
 from elsabro.model.interrupts import InterruptSettings
 from elsabro.model.policies import Budget, Resilience
 from elsabro.model.storage import Checkpointing, WorkspaceSettings
@@ -20,6 +21,7 @@ class Settings(Config, frozen=True):
     agents: dict[str, AgentSpec] = {}
     models: dict[str, str] = {}
     workspace: WorkspaceSettings = WorkspaceSettings()
+    checks: CheckSettings = CheckSettings()
     cluster: Cluster = Cluster()
 
 

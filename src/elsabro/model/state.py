@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from elsabro.model import events as e
 from elsabro.model.agents import AgentSpec, Usage
 from elsabro.model.errors import ErrorInfo
+from elsabro.model.evidence import Evidence
 from elsabro.model.ids import RunId, TreeId
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.policies import Budget
@@ -84,6 +85,7 @@ class RunState:
         self.first_tree: TreeId | None = None
         self.trees: dict[str | None, TreeId] = {}
         """The latest tree of each parallel branch's workspace, and under None the run's own."""
+        self.gathered: e.EvidenceGathered | None = None
         self.usage = Usage()
         self.budget: Budget | None = None
 
@@ -161,7 +163,11 @@ class RunState:
             case e.VariablesSet():
                 self.variables.update(event.values)
             case e.FilesChanged():
+                if event.same_files and self.gathered and self.evidence:
+                    self.gathered = structs.replace(self.gathered, tree=event.tree)
                 self.trees[event.copy] = event.tree
+            case e.EvidenceGathered():
+                self.gathered = event
             case e.WorkKept() if event.kept not in self.kept:
                 self.kept.append(event.kept)
             case e.AgentResolved():
@@ -199,6 +205,12 @@ class RunState:
         if self.status is RunStatus.CANCELLED:
             return not (self.stop and self.stop.retry)
         return self.status is RunStatus.COMPLETE
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """That of its latest `verify`, unless its files have changed since."""
+        gathered = self.gathered
+        return gathered.evidence if gathered and gathered.tree == self.trees.get(None) else None
 
     @property
     def isolated(self) -> bool:

@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from elsabro.model.agents import Usage
 from elsabro.model.errors import ErrorInfo
 from elsabro.model.events import Event, NodeOutline, Note
+from elsabro.model.evidence import Evidence, Verdict
 from elsabro.model.ids import RunId
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.state import RunState, Step, lineage
@@ -43,6 +44,9 @@ class RunSummary(Struct, kw_only=True, rename="camel"):
     updated_at: datetime
     workspace: WorkspaceSummary
     kept: list[Kept]
+    verdict: Verdict | None = None
+    evidence: Evidence | None = None
+    """From its latest `verify`. Both are None if its files have changed since."""
     remote: bool | UnsetType = UNSET
 
     @property
@@ -72,6 +76,8 @@ def _summary_fields(state: RunState) -> dict[str, Any]:
         "updated_at": moment(state.updated_at),
         "workspace": _workspace_of(state),
         "kept": state.kept,
+        "verdict": state.evidence and state.evidence.verdict,
+        "evidence": state.evidence,
         "remote": state.remote or UNSET,
     }
 

@@ -26,6 +26,17 @@ T = TypeVar("T")
 _WITHHELD = frozenset(
     {"ELSABRO_SECRET_KEY", "ELSABRO_STORE", "TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA"}
 )
+_NO_PROMPTS = {
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "AWS_PAGER"), "cat"),
+    "GIT_ASKPASS": "",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GH_PROMPT_DISABLED": "1",
+    "PIP_NO_INPUT": "1",
+}
+"""A step has no terminal, and these keep programs from opening a window instead."""
 
 
 class Completed(Struct, frozen=True, rename="camel"):
@@ -40,9 +51,9 @@ def argv_of(command: str | Sequence[str]) -> Sequence[str]:
 
 
 def environment(added: Mapping[str, Any]) -> dict[str, str]:
-    """The owner's, less our own keys and passwords, plus `added`."""
+    """The owner's, less our own keys and passwords and all that waits for a person, plus `added`."""
     inherited = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
-    return inherited | {name: text_of(value) for name, value in added.items()}
+    return inherited | _NO_PROMPTS | {name: text_of(value) for name, value in added.items()}
 
 
 @dataclass(slots=True)

@@ -186,7 +186,9 @@ class Folder:
         tree = await self.snapshot(run, full=full)
         if (last := run.state.trees.get(self.branch)) != tree:
             outside = None if self.branch or track.may_have_written else last
-            run.emit(FilesChanged(key, tree, self.branch, outside))
+            has_evidence = self.branch is None and run.state.evidence is not None
+            same = has_evidence and not self.storage.trees.changed_files(last, tree)
+            run.emit(FilesChanged(key, tree, self.branch, outside, same))
             if outside and self.storage.differ(outside, tree):
                 track.unsaved_edits = True
         if self.branch is None:

@@ -12,6 +12,7 @@ from elsabro.flows.schema import (
     Loop,
     Set,
     Shell,
+    Verify,
     options_of,
     questions_of,
     written,
@@ -25,7 +26,8 @@ from elsabro.model.values import Json, plain
 
 _TEMPLATED = frozenset(
     "prompt inputs model stdin cwd with values pattern task config items"  # noqa: SIM905
-    " maxIterations maxConcurrent riskScore".split()
+    " maxIterations maxConcurrent riskScore"
+    " test others testFiles junit install parallel refactoring blocked flags".split()
 )
 _EVERYWHERE = ("inputs", "nodes", "vars", "run", "error", "riskScore")
 _ELSEWHERE = {
@@ -83,6 +85,12 @@ class Names:
             self._value(plain(node.fallback), place / "fallback", site)
         elif isinstance(node, Loop):
             self._condition(node.until, place / "until", site, ("iteration",))
+        elif isinstance(node, Verify):
+            commands = {"test": node.test, "others": node.others, "install": node.install}
+            for text, at in _texts(commands, place):
+                if not _BRACES.fullmatch(text.strip()):
+                    hint = "Write the command out, or have one `{{ }}` give all of it."
+                    at.wrong("A check is shell source, so no value is put into it.", hint)
         elif isinstance(node, Shell):
             self._value(node.env, place / "env", site, ("secrets",))
             if isinstance(node.run, str):

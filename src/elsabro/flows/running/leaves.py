@@ -10,12 +10,13 @@ from elsabro.engine.limits import within
 from elsabro.engine.scope import current
 from elsabro.engine.steps import Container
 from elsabro.flows.running.visits import Visit, expect
-from elsabro.flows.schema import Agent, Collab, Leaf, Python, Set, Shell
+from elsabro.flows.schema import Agent, Collab, Leaf, Python, Set, Shell, Verify, written
 from elsabro.model import templates
 from elsabro.model.events import VariablesSet
+from elsabro.model.evidence import CheckSettings, Declarations
 from elsabro.model.policies import FallbackPolicy
 from elsabro.model.templates_sandbox import as_text
-from elsabro.model.values import Json, convert, to_json
+from elsabro.model.values import Json, argument, convert, to_json
 
 
 def prepare(node: Leaf, visit: Visit, step: Container) -> Awaitable[Action]:
@@ -30,6 +31,8 @@ def prepare(node: Leaf, visit: Visit, step: Container) -> Awaitable[Action]:
             return _set(node, visit)
         case Collab():
             return _collab(node, visit)
+        case Verify():
+            return _verify(node, visit)
 
 
 async def _python(node: Python, visit: Visit) -> Action:
@@ -76,8 +79,8 @@ def _names_secrets(value: Json) -> bool:
 
 
 async def _agent(node: Agent, visit: Visit, step: Container) -> Action:
-    written = {"prompt": node.prompt or "", "inputs": node.inputs, "model": node.model}
-    request = await visit.render(written | {"fallback": to_json(node.fallback_policy)})
+    given = {"prompt": node.prompt or "", "inputs": node.inputs, "model": node.model}
+    request = await visit.render(given | {"fallback": to_json(node.fallback_policy)})
     inputs = expect(request["inputs"], dict, f"{node.id}: `inputs`", "a map")
     call = Call(
         agent=node.agent,
@@ -136,3 +139,19 @@ async def _collab(node: Collab, visit: Visit) -> Action:
     return Action(
         partial(within, node.timeout, work) if node.timeout else work, f"{pattern}: {task}"
     )
+
+
+async def _verify(node: Verify, visit: Visit) -> Action:
+    from elsabro.evidence import gathering
+
+    keys = (*CheckSettings.__struct_encode_fields__, *Declarations.__struct_fields__)
+    own = {**await visit.render({key: written(node)[key] for key in keys if key != "timeout"})}
+    given = {key: value for key in Declarations.__struct_fields__ if (value := own.pop(key))}
+    declared, checks = argument(node.id, given, Declarations), own | {"timeout": node.timeout}
+
+    async def work() -> Json:
+        if node.baseline:
+            return to_json(await gathering.baseline(checks))
+        return to_json(await gathering.verify(checks, declared))
+
+    return Action(work, "the project's checks")

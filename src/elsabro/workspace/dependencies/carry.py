@@ -1,20 +1,18 @@
 """Applies what a parallel branch installed or removed to its parent's dependencies."""
 
 import os
-import re
 import stat
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from elsabro.workspace.dependencies.auditing import CACHE
 from elsabro.workspace.dependencies.copier import Copier
 from elsabro.workspace.dependencies.files import is_direct, remove
 from elsabro.workspace.dependencies.inventory import Inventory, Status, status_at
 from elsabro.workspace.dependencies.record import Record, as_roots
 from elsabro.workspace.dependencies.relocation import Relocation
 from elsabro.workspace.walk import DRAFT
-
-_CACHE = re.compile(rb"(?:^|/)(?:__pycache__|node_modules/\.(?:cache|vite|vite-temp))(?:/|$)")
 
 
 def carry_back(folder: Path, parent: Path, paths: Sequence[str], record: Path) -> None:
@@ -31,7 +29,7 @@ def carry_back(folder: Path, parent: Path, paths: Sequence[str], record: Path) -
     relocation = Relocation(branch, top, roots, [bytes(folder)])
     target = _Parent(top, Inventory(known.originals), Copier(branch, top, relocation, set()))
     for path, _, status in Inventory.take(branch, roots).changes_since(copies):
-        if not _CACHE.search(path):
+        if not CACHE.search(path):
             target.apply(path, status)
 
 
@@ -74,7 +72,7 @@ class _Parent:
             for name in self._originals.listing(path):
                 self._remove(path + b"/" + name)
             # A folder with only bytecode in it would still be imported, as an empty package.
-            if not all(_CACHE.search(path + b"/" + name) for name in os.listdir(place)):
+            if not all(CACHE.search(path + b"/" + name) for name in os.listdir(place)):
                 return
         remove(place)
 

@@ -1,0 +1,194 @@
+"""`verify` and `baseline`: which parts run, and in what order."""
+
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from elsabro.evidence import host as engine
+from elsabro.evidence.changes import Changes
+from elsabro.evidence.commands import Outcome
+from elsabro.evidence.comparison import compare
+from elsabro.evidence.detection import detect_checks
+from elsabro.evidence.files import TreeFiles
+from elsabro.evidence.host import Host
+from elsabro.evidence.judging import Findings, judge, result_of, status_of
+from elsabro.evidence.parts import Part, Parts
+from elsabro.evidence.results import count_ran, having
+from elsabro.model.errors import ElsabroError
+from elsabro.model.events import EvidenceGathered
+from elsabro.model.evidence import TEST, Baseline, CheckSettings, Declarations, Evidence
+from elsabro.model.ids import TreeId
+from elsabro.model.values import argument, digest
+from elsabro.workspace.dependencies.kinds import DEPENDENCY_NAMES
+
+Output = TypeVar("Output", Baseline, Evidence)
+
+_FRESH_SECONDS = 600
+
+
+class _Subject(Struct, frozen=True):
+    """What one `verify` judges."""
+
+    seen: TreeId
+    work: TreeId
+    basis: str
+    """A digest of the changes and the checks."""
+    known: Evidence | None
+    """What the run's last `verify` gathered, if that had the same basis and did not fail."""
+
+
+async def baseline(overrides: Mapping[str, Any]) -> Baseline:
+    """Run the checks on the starting files. `overrides` has keys of `checks`."""
+    if double := engine.test_double():
+        given = await double()
+        return _scripted(given, Baseline(given["exitCode"] == 0))
+    host = Host()
+    checks = await _settle_checks(host, overrides)
+    _require_commands(checks)
+    part = await Parts(host, checks).baseline()
+    _require_usable(part, part)
+    results = [result_of(name, outcome) for name, outcome in part.outcomes.items()]
+    passed = not any(outcome.failed for outcome in part.outcomes.values())
+    return Baseline(
+        passed, results, count_ran(part.results), sorted(having(part.results, "failed"))
+    )
+
+
+async def verify(overrides: Mapping[str, Any], declared: Declarations) -> Evidence:
+    """Judge the run's changes so far, and make that the run's evidence."""
+    if double := engine.test_double():
+        given = await double()
+        made = Evidence("failed" if given["exitCode"] else "verified")
+        return _scripted(given, made).declaring(declared)
+    host = Host()
+    checks = await _settle_checks(host, overrides)
+
+    async def look() -> _Subject:
+        seen, work = await host.snapshot()
+        changed = await host.in_thread(host.trees.diff, host.origin, work)
+        excluded = host.trees.snapshot(seen).excluded
+        basis = digest(([change for change in changed if change.is_file], excluded, checks))
+        last = host.latest
+        reusable = last and last.basis == basis and last.measured.verdict != "failed"
+        return _Subject(seen, work, basis, last.measured if last and reusable else None)
+
+    subject = await host.step("files", checks, look, _Subject)
+    findings = None if subject.known else await _gather(host, checks, subject)
+
+    async def conclude() -> Evidence:
+        measured = await host.in_thread(judge, findings) if findings else subject.known
+        assert measured
+        evidence = measured.declaring(declared)
+        host.publish(EvidenceGathered(subject.seen, evidence, measured, subject.basis))
+        return evidence
+
+    return await host.step("verdict", (subject.basis, declared), conclude, Evidence)
+
+
+async def _gather(host: Host, checks: CheckSettings, subject: _Subject) -> Findings:
+    changes = await host.in_thread(Changes, host.trees, host.origin, subject.work, checks)
+    found = Findings(changes, subject.seen, host.secrets, host.workspace_path)
+    if not changes.paths:
+        return found
+    _require_commands(checks)
+    shares = any(
+        PurePosixPath(x).name.encode() in DEPENDENCY_NAMES for x in host.settings.workspace.link
+    )
+    install = bool(changes.manifests and checks.install and not shares)
+    parts = Parts(host, checks)
+    before = await parts.baseline()
+
+    def is_news(name: str, outcome: Outcome) -> bool:
+        return status_of(name, outcome, before.outcomes.get(name)) == "failed"
+
+    after = await parts.run(
+        "after", subject.work, checks.commands, install=install, suspect=is_news
+    )
+    _require_usable(before, after)
+    # An old failure may have had a cause outside the files, such as a database that was down.
+    if before.age > _FRESH_SECONDS and any(o.failed for o in before.outcomes.values()):
+        before = await parts.baseline(reuse=False)
+    found.before, found.after = before, after
+    if before.results is not None and after.results is not None:
+        found.comparison = await host.in_thread(compare, changes, before.results, after.results)
+    if found.failed or not checks.test or not (changes.tests or changes.settings):
+        return found
+
+    def is_unlike_after(name: str, outcome: Outcome) -> bool:
+        return status_of(name, outcome, after.outcomes.get(name)) == "failed"
+
+    tree = host.keep(await host.in_thread(changes.original_tests_on_new_code))
+    found.original = await parts.run(
+        "original-tests", tree, [TEST], install=install, suspect=is_unlike_after
+    )
+    if changes.tests and changes.code:
+        tree = host.keep(await host.in_thread(changes.new_tests_on_old_code))
+        found.on_old_code = await parts.run(
+            "new-tests", tree, [TEST], install=False, suspect=lambda *_: False
+        )
+    return found
+
+
+async def _settle_checks(host: Host, overrides: Mapping[str, Any]) -> CheckSettings:
+    """The settings with a node's own keys, and a test command from the starting files if they have none."""
+    written = {
+        key.replace("test_files", "testFiles"): value
+        for layer in (msgspec.structs.asdict(host.settings.checks), overrides)
+        for key, value in layer.items()
+        if value not in (None, "")
+    }
+    if "test" not in written:
+
+        async def detect() -> dict[str, Any]:
+            _, dependencies = await host.dependencies()
+            files = TreeFiles(host.trees, host.origin, [*dependencies.paths, *dependencies.lost])
+            return await host.in_thread(detect_checks, files)
+
+        found = await host.step("detect", None, detect, dict[str, Any])
+        written |= {
+            "test": found.get("test"),
+            "junit": written.get("junit") or found.get("junit", ()),
+        }
+    checks: CheckSettings = argument("checks", written, CheckSettings)
+    return checks
+
+
+def _require_commands(checks: CheckSettings) -> None:
+    if not checks.commands:
+        raise _unusable(
+            "No test command is set, and none was found.",
+            "Set one with `elsabro init --test COMMAND`, and `elsabro resume --reload`.",
+        )
+
+
+def _require_usable(before: Part, after: Part) -> None:
+    """A test command that works neither before nor after a change is no fault of the change."""
+    if before.test and before.test.is_unusable and after.test and after.test.is_unusable:
+        test = after.test
+        if test.exit_code is None:
+            what, fix = (
+                "does not end",
+                "Keep it from watching for changes, or raise `checks.timeout`",
+            )
+        else:
+            what, fix = "cannot start", "Install what it needs, or set `checks.test`"
+        raise _unusable(
+            f"The test command `{test.command}` {what}.\n{test.excerpt[-2000:]}".strip(),
+            f"{fix}. Then `elsabro resume --reload`. It runs in a clean copy, which has no ignored"
+            " files but those of `workspace.include`.",
+        )
+
+
+def _unusable(message: str, hint: str) -> ElsabroError:
+    """No step has failed, so `resume` forgets all of this `verify` and runs it again."""
+    return ElsabroError("CHECKS_UNUSABLE", message, hint)
+
+
+def _scripted(given: dict[str, Any], made: Output) -> Output:
+    """A made-up output, with those of its fields that a script gives."""
+    own = {key: value for key, value in given.items() if key in made.__struct_fields__}
+    output: Output = argument("the scripted output", msgspec.to_builtins(made) | own, type(made))
+    return output

@@ -1,0 +1,222 @@
+"""All that gathering evidence asks of the engine: steps, snapshots, clean copies and processes."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from elsabro.engine.files import Folder
+from elsabro.engine.limits import TimeLimit
+from elsabro.engine.scope import current
+from elsabro.engine.steps import note, record
+from elsabro.engine.workspaces import building
+from elsabro.engine.workspaces.stored import environment
+from elsabro.engine.workspaces.workspace import Workspace
+from elsabro.evidence.dependencies import Dependencies, choose
+from elsabro.model.errors import ElsabroError
+from elsabro.model.events import EvidenceGathered
+from elsabro.model.ids import TreeId
+from elsabro.model.values import Json, convert
+from elsabro.processes import Launcher, argv_of
+from elsabro.processes.output import Capture
+from elsabro.store import shared
+from elsabro.workspace import git
+from elsabro.workspace.trees import Content
+
+T = TypeVar("T")
+
+_DOCUMENT = ".elsabro-document"
+_BASELINES = "baselines"
+_SHARED_FOR_SECONDS = 12 * 3600
+
+
+class SharedBaseline(msgspec.Struct, frozen=True):
+    document: TreeId
+    at: float
+
+
+class Host:
+    """The run in which evidence is being gathered."""
+
+    def __init__(self) -> None:
+        self._scope = scope = current()
+        self._run = run = scope.run
+        self._workspace = run.folder if isinstance(run.folder, Workspace) else None
+        self.settings = run.settings
+        self.trees = run.storage.trees
+        self.locks = (run.runtime.store.folder or run.runtime.sites.folder) / "checks"
+        self.workspace_path = str(self._workspace.path) if self._workspace else None
+
+    @property
+    def origin(self) -> TreeId:
+        origin = self._workspace.origin if self._workspace else self._run.state.first_tree
+        assert origin, "every run but a dry one begins with a snapshot"
+        return origin
+
+    @property
+    def latest(self) -> EvidenceGathered | None:
+        return self._run.state.gathered
+
+    @property
+    def secrets(self) -> frozenset[str]:
+        return self._run.secrets.values
+
+    def now(self) -> float:
+        return self._run.clock.now()
+
+    async def step(
+        self, name: str, request: object, action: Callable[[], Awaitable[T]], kind: type[T]
+    ) -> T:
+        """Do something once, and return what was recorded."""
+        return convert(await record(name, request, action), kind)
+
+    async def in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
+        with self._run.busy():
+            return await self._run.storage.in_thread(work, *arguments)
+
+    @asynccontextmanager
+    async def waiting_for(self, lock: AbstractAsyncContextManager[None]) -> AsyncIterator[None]:
+        """Hold a lock. The wait counts toward no time limit."""
+        async with AsyncExitStack() as held:
+            with current().options.untimed():
+                await held.enter_async_context(lock)
+            yield
+
+    async def snapshot(self) -> tuple[TreeId, TreeId]:
+        """The files as they are, and as they would be delivered."""
+        place = self._scope.options.folder
+        await place.enter()
+        seen = await place.record(self._run, self._scope.key, full=True)
+        return seen, self.keep(await self._workspace.work_in(seen)) if self._workspace else seen
+
+    def keep(self, tree: TreeId) -> TreeId:
+        self._run.storage.keep(self._run, tree)
+        return tree
+
+    def publish(self, event: EvidenceGathered) -> None:
+        self._run.emit(event)
+
+    async def save(self, value: object) -> TreeId:
+        """Store what may be too large for the journal, compressed, for as long as the run exists."""
+        edit = {_DOCUMENT: Content(msgspec.json.encode(value))}
+        return self.keep(await self.in_thread(self.trees.edit, self.origin, edit))
+
+    async def load(self, document: TreeId, kind: type[T]) -> T:
+        def read() -> T:
+            entry = self.trees.entry(document, _DOCUMENT)
+            assert entry, "`save` made this tree"
+            return msgspec.json.decode(self.trees.read(entry), type=kind)
+
+        return await self.in_thread(read)
+
+    def shared_baseline(self, name: str) -> SharedBaseline | None:
+        store = self._run.runtime.store
+        found = store.read(lambda db: shared.get(db, _BASELINES, name, SharedBaseline))
+        if not found or found.at < self.now() - _SHARED_FOR_SECONDS:
+            return None
+        return None if self.trees.objects.missing([bytes.fromhex(found.document)]) else found
+
+    async def share_baseline(self, name: str, document: TreeId) -> None:
+        now = self.now()
+
+        def put(db: Any) -> None:
+            for other, found in shared.every(db, _BASELINES, SharedBaseline).items():
+                if found.at < now - _SHARED_FOR_SECONDS:
+                    shared.delete(db, _BASELINES, other)
+            shared.put(db, _BASELINES, name, SharedBaseline(document, now))
+
+        self._run.journal.attach(put)
+        await self._run.journal.commit()
+
+    async def dependencies(self) -> tuple[Folder | None, Dependencies]:
+        """The folder to copy the user's dependencies from. A worker has none."""
+        run, workspace, checkout = self._run, self._workspace, self._run.runtime.checkout
+        if workspace and workspace.parent is None:
+            return None, Dependencies()
+        await checkout.scan(run.settings)
+        present = await building.find_dependencies(run, checkout)
+        own = await workspace.enter() if workspace else None
+        given = own and workspace and (own.path, own.dependencies, workspace.site.dependency_record)
+        found = await self.in_thread(choose, checkout.path, present, given, run.state.created_at)
+        return own if found.from_workspace else checkout, found
+
+    @asynccontextmanager
+    async def copy(self, tree: TreeId, source: Folder | None) -> AsyncIterator["Copy"]:
+        """A clean copy of a tree with the dependencies of `source`, of which nothing is kept."""
+        run, scope = self._run, current()
+        key = scope.next_key("copy")
+        site = run.runtime.sites.site(run.id, key)
+        start = self._workspace.git_start if self._workspace else git.position(run.folder.path)
+        try:
+            folder, stamp = await building.create(run, site, key, "a check", tree, source, start)
+        except OSError as error:
+            message = f"Cannot make a copy for the checks in {site.home}: {error}."
+            hint = "Make room, or set XDG_CACHE_HOME to another folder, and `elsabro resume`."
+            raise ElsabroError("COPY_FAILED", message, hint) from error
+        try:
+            env = environment(run.runtime, run.settings, site)
+            await building.set_up(run, folder, stamp, env)
+            launcher = Launcher(run.runtime.processes, run.id, scope.key, folder.path, env)
+            logs = run.runtime.sites.kept_files(run.id) / "checks" / _file_name(key)
+            yield Copy(folder.path, launcher, logs, run.secrets.redact, self.in_thread)
+        finally:
+            await building.release(run, site, folder, stamp, keep=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    path: Path
+    launcher: Launcher
+    logs: Path
+    redact: Callable[[str], str]
+    in_thread: Callable[..., Awaitable[Any]]
+
+    async def run(
+        self, command: str, env: Mapping[str, str | None], timeout: float
+    ) -> tuple[int | None, str]:
+        """Return a command's exit code, None if it was stopped, and its two streams as one.
+
+        Whatever it leaves in the background is ended with it.
+        """
+        output, argv = Capture(), argv_of(f"exec 2>&1\n{command}")
+        note("check.started", command=command)
+        try:
+            with TimeLimit(timeout):
+                async with self.launcher.start(argv, output, output, env=env) as child:
+                    child.send(b"")
+                    code = await child.wait()
+        except ElsabroError as error:
+            if error.code not in ("TIMEOUT", "OUTPUT_TOO_LARGE"):
+                raise
+            why = (
+                f"did not end within {timeout:g} s"
+                if error.code == "TIMEOUT"
+                else "printed too much"
+            )
+            note("check.stopped", command=command, reason=why)
+            return None, f"{output.text}\nThe command {why}, and was stopped."
+        note("check.finished", command=command, exitCode=code)
+        return code, output.text
+
+    def write_log(self, name: str, text: str) -> str:
+        self.logs.mkdir(0o700, parents=True, exist_ok=True)
+        path = self.logs / f"{_file_name(name)}.log"
+        path.write_text(text, "utf-8", "replace")
+        return str(path)
+
+
+def test_double() -> Callable[[], Awaitable[Json]] | None:
+    """What a dry run or a test's script has in place of the checks, if anything."""
+    scope = current()
+    double = scope.run.runtime.test_double
+    action = double.action(scope.node, None) if double else None
+    return partial(record, "checks", None, action) if action else None
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text, flags=re.ASCII)[-200:]

@@ -1,0 +1,234 @@
+"""From what the parts of `verify` found to a verdict and its flags. Nothing here runs a check."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from elsabro.evidence import inspection
+from elsabro.evidence.changes import Changes
+from elsabro.evidence.commands import Outcome
+from elsabro.evidence.comparison import Comparison, compare
+from elsabro.evidence.inspection import flag, listed
+from elsabro.evidence.parts import Part
+from elsabro.evidence.results import count_ran, having
+from elsabro.model.evidence import INSTALL, TEST, CheckResult, Evidence, Flag, TestSummary
+from elsabro.model.ids import TreeId
+
+Status = Literal["passed", "flaky", "still_red", "failed"]
+
+_NOT_RUN = Part({})
+
+
+@dataclass(slots=True)
+class Findings:
+    changes: Changes
+    seen: TreeId
+    secrets: frozenset[str]
+    workspace: str | None
+    before: Part = _NOT_RUN
+    after: Part = _NOT_RUN
+    original: Part = _NOT_RUN
+    """The original tests on the new code."""
+    on_old_code: Part = _NOT_RUN
+    """The new tests on the old code."""
+    comparison: Comparison | None = None
+    """None without per-test results."""
+
+    def status(self, name: str) -> Status:
+        renamed = self.comparison.renamed if self.comparison else None
+        return status_of(name, self.after.outcomes[name], self.before.outcomes.get(name), renamed)
+
+    @property
+    def failed(self) -> bool:
+        return any(self.status(name) == "failed" for name in self.after.outcomes)
+
+
+def status_of(
+    name: str, now: Outcome, earlier: Outcome | None, renamed: dict[str, str] | None = None
+) -> Status:
+    """A check is `still_red` only where it can be told that nothing new is wrong."""
+    if not now.failed:
+        return "flaky" if now.flaky else "passed"
+    if not (earlier and earlier.failed and now.exit_code == earlier.exit_code):
+        return "failed"
+    if name == TEST:
+        known = {(renamed or {}).get(test, test) for test in having(earlier.results, "failed")}
+        failing = having(now.results, "failed")
+        return "still_red" if failing and failing <= known else "failed"
+    return "still_red" if _complaints(now) == _complaints(earlier) else "failed"
+
+
+def _complaints(outcome: Outcome) -> list[str]:
+    """What a linter printed, less the line numbers and times, which any change may shift."""
+    return sorted(re.sub(r"\d+", "", outcome.excerpt.replace(outcome.log, "")).splitlines())
+
+
+def result_of(name: str, outcome: Outcome, status: Status | None = None) -> CheckResult:
+    output = outcome.excerpt if outcome.failed else ""
+    status = status or status_of(name, outcome, None)
+    return CheckResult(name, outcome.command, status, outcome.exit_code, output, outcome.log)
+
+
+def judge(found: Findings) -> Evidence:
+    changes, before, after = found.changes, found.before.results, found.after.results
+    remarks = [*inspection.inspect(changes, found.seen, found.secrets, found.workspace)]
+    if changes.paths:
+        if before is not None and after is not None and found.original.results:
+            found.comparison = compare(changes, before, after, found.original.results)
+        remarks += [remark for rule in _RULES for remark in rule(found)]
+    flags = [remark for remark in remarks if isinstance(remark, Flag)]
+    tests = found.comparison
+    named = (tests.added, tests.fixed, tests.broken, tests.missing) if tests else ()
+    failing = [] if tests else sorted(having(after, "failed"))
+    summary = TestSummary(
+        count_ran(before),
+        count_ran(after),
+        None if after is None else len(having(after, "skipped")),
+        *(map(sorted, named) if tests else ([], [], failing, [])),
+    )
+    quiet: Literal["verified", "unchanged"] = "verified" if changes.paths else "unchanged"
+    return Evidence(
+        "failed" if found.failed else "attention" if flags else quiet,
+        flags,
+        [result_of(name, o, found.status(name)) for name, o in found.after.outcomes.items()],
+        summary,
+        [remark for remark in remarks if isinstance(remark, str)],
+    )
+
+
+Remarks = Iterator[Flag | str]
+"""Flags, and texts that are only notes."""
+
+
+def _removed(found: Findings) -> Remarks:
+    tests, after = found.comparison, found.after.results or {}
+    # After a crash, tests are missing because they were never reached.
+    if tests and tests.missing and all(after[test].name for test in tests.broken):
+        message = f"Tests that ran before are gone or skipped: {listed(tests.missing)}."
+        yield flag("TESTS_REMOVED", message, _files_of(tests.missing, found))
+
+
+def _weakened(found: Findings) -> Remarks:
+    original, after = found.original.test, found.after.test
+    if not (original and after):
+        return
+    old_names = (
+        {new: old for old, new in found.comparison.renamed.items()} if found.comparison else {}
+    )
+    if status_of(TEST, original, after, old_names) == "failed":
+        known = {old_names.get(test, test) for test in having(after.results, "failed")}
+        failing = having(original.results, "failed") - known
+        which = f": {listed(failing)}" if failing else ""
+        message = f"The original tests fail on the new code{which}. The output is in {original.log}"
+        yield flag("TESTS_WEAKENED", message, _files_of(failing, found))
+
+
+def _proof(found: Findings) -> Remarks:
+    """Some test must tell the new code from the old."""
+    changes, tests, old, after = (
+        found.changes,
+        found.comparison,
+        found.on_old_code.test,
+        found.after.test,
+    )
+    if found.failed or not changes.code:
+        return
+    inline, edited = inspection.inline_tests(changes, found.before.results, found.after.results)
+    if edited:
+        message = (
+            "Tests inside source files changed, so their originals were not run on the new code."
+        )
+        yield flag("UNCHECKED", message, edited)
+    if old and after:
+        explained = having(after.results, "failed") | after.flaky_tests
+        failing = having(old.results, "failed")
+        if old.failed and (not failing or failing - explained):
+            if not any(old.results[test].name for test in failing - explained if old.results):
+                yield "The new tests fail on the old code, but not one by one: they may only not load."
+            return
+    if tests and tests.added and (inline or not changes.tests):
+        yield "Tests inside source files were added. They cannot be run on the old code."
+    elif old:
+        yield flag("TESTS_PROVE_NOTHING", "The new tests pass on the old code too.", changes.tests)
+    elif not (changes.tests or edited or _has_fixed_a_test(found)):
+        yield flag(
+            "UNTESTED", "Code changed, no test did, and no failing test was fixed.", changes.code
+        )
+
+
+def _has_fixed_a_test(found: Findings) -> bool:
+    if found.comparison:
+        return bool(found.comparison.fixed)
+    before, after = found.before.test, found.after.test
+    return bool(before and after and before.failed and not after.failed)
+
+
+def _protected(found: Findings) -> Remarks:
+    if paths := found.changes.protected:
+        message = f"Settings of CI, hooks, the test runner or agents changed: {listed(paths)}."
+        yield flag("PROTECTED_PATH", message, paths)
+
+
+def _still_red(found: Findings) -> Remarks:
+    for name, outcome in found.after.outcomes.items():
+        if outcome.failed and (earlier := found.before.outcomes.get(name)) and earlier.failed:
+            tests = found.comparison.still_failing if found.comparison and name == TEST else set()
+            which = f": {listed(tests)}" if tests else ""
+            message = f"`{outcome.command}` failed before and still does{which}."
+            yield flag("STILL_RED", f"{message} What follows the failure may never have run.")
+
+
+def _unchecked(found: Findings) -> Remarks:
+    changes, before, after = found.changes, found.before, found.after
+    if INSTALL not in after.outcomes and changes.manifests:
+        yield f"{listed(changes.manifests)} changed, and the checks ran without an install."
+    if after.dependencies_changed:
+        message = "The checks ran with your checkout's dependencies, which changed during the run."
+        yield flag("UNCHECKED", message)
+    if found.failed:
+        return
+    if not after.test:
+        yield flag("UNCHECKED", "There is no test command.") if changes.tests else "No tests ran."
+    elif before.results and after.results is None:
+        yield flag("UNCHECKED", "The tests gave per-test results before, and give none now.")
+    elif before.results and found.original.test and found.original.results is None:
+        if not found.original.test.failed:
+            yield flag("UNCHECKED", "The original tests gave no per-test results on the new code.")
+    elif not found.comparison:
+        if existing := [path for path in changes.tests if changes.old.entry(path)]:
+            message = (
+                "Existing tests changed, and without per-test results one may have gone unseen."
+            )
+            yield flag("UNCHECKED", f"{message} Set `checks.junit`.", existing)
+        else:
+            yield "There are no per-test results, so only exit codes were compared."
+
+
+def _flaky(found: Findings) -> Remarks:
+    for name, outcome in found.after.outcomes.items():
+        tests, earlier = outcome.flaky_tests, found.before.outcomes.get(name)
+        if added := found.comparison and tests & found.comparison.added:
+            message = f"New tests both failed and passed: {listed(added)}."
+            yield flag("FLAKY", message, _files_of(added, found))
+        elif tests:
+            yield f"Tests both failed and passed: {listed(tests)}."
+        elif outcome.flaky:
+            message = f"`{outcome.command}` failed, and passed at the second attempt."
+            is_new = name == TEST and found.changes.tests and not (earlier and earlier.flaky)
+            yield flag("FLAKY", message, found.changes.tests) if is_new else message
+
+
+def _files_of(tests: Collection[str], found: Findings) -> list[str]:
+    """The files that hold some tests, where the results say. Else the changed test files."""
+    known = (
+        (found.before.results or {}) | (found.original.results or {}) | (found.after.results or {})
+    )
+    named = {known[test].file or known[test].suite for test in tests if test in known}
+    exist = {
+        path for path in named if found.changes.old.entry(path) or found.changes.new.entry(path)
+    }
+    return sorted(exist) or found.changes.tests
+
+
+_RULES = (_removed, _weakened, _proof, _protected, _still_red, _unchecked, _flaky)

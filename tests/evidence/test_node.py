@@ -1,0 +1,59 @@
+"""The `verify` node in flow files, with checks that are shell scripts."""
+
+import pytest
+
+from support.flows import problems
+
+FLOW = """
+inputs: {test: {type: string, default: ""}, edit: {type: string}}
+nodes:
+  - {id: start, type: verify, baseline: true, test: "{{ inputs.test }}"}
+  - {id: edit, type: shell, run: [sh, -c, "{{ inputs.edit }}"]}
+  - {id: check, type: verify, test: "{{ inputs.test }}"}
+"""
+
+
+@pytest.fixture
+def shell(repository, ledger):
+    """A project whose test passes while `app.txt` says "good". Each run of it is in the ledger."""
+    script = f"echo test >> {ledger}\ngrep good app.txt || {{ echo It is bad; exit 1; }}\n"
+    repository.commit({"app.txt": "good\n", "tests/run.sh": script}, test="sh tests/run.sh")
+    repository.workspace.write("flow.yaml", FLOW)
+    return repository
+
+
+async def test_a_failure_comes_with_its_output_and_the_path_of_all_of_it(shell, ledger):
+    noisy = "seq 20000; sh tests/run.sh"
+    run = await shell.run("flow.yaml", inputs={"edit": "echo bad > app.txt", "test": noisy})
+    assert run.nodes["start"].output["passed"]
+    assert run.verdict == run.nodes["check"].output["verdict"] == "failed"
+    (check,) = run.evidence.checks
+    assert (check.status, check.exit_code) == ("failed", 1)
+    assert check.output.endswith("It is bad") and check.log in check.output
+    with open(check.log) as log:
+        assert len(log.readlines()) == 20001 > len(check.output)
+    assert len(ledger.lines) == 3, "before, after, and after once more"
+
+
+async def test_a_flow_declares_what_no_check_shows_and_nothing_runs_again(shell, ledger):
+    more = """\
+  - {id: tidy, type: verify, refactoring: "{{ 1 == 1 }}"}
+  - {id: reviewed, type: verify, refactoring: true, flags: [{code: OPEN_FINDINGS, message: Slow}]}
+  - {id: stuck, type: verify, blocked: "{{ 'No key' }}"}
+"""
+    shell.workspace.write("flow.yaml", FLOW + more)
+    run = await shell.run("flow.yaml", inputs={"edit": "echo very good > app.txt"})
+    outputs = [run.nodes[name].output for name in ("check", "tidy", "reviewed", "stuck")]
+    assert [(o["verdict"], [flag["code"] for flag in o["flags"]]) for o in outputs] == [
+        ("attention", ["UNTESTED"]),
+        ("verified", []),
+        ("attention", ["OPEN_FINDINGS"]),
+        ("blocked", ["UNTESTED"]),
+    ]
+    assert (run.verdict, run.evidence.reason) == ("blocked", "No key")
+    assert len(ledger.lines) == 2
+
+
+async def test_no_value_is_put_into_a_command(project, workspace):
+    workspace.write("flow.yaml", FLOW.replace('"{{ inputs.test }}"', '"pytest {{ inputs.test }}"'))
+    assert "A check is shell source" in problems(project, "flow.yaml")
