@@ -43,6 +43,14 @@ async def test_only_a_run_that_can_call_a_writing_agent_is_isolated(repository):
         elsabro.cwd()
 
 
+def test_a_helper_in_another_module_counts_as_calling_an_agent(repository):
+    repository.configure(agents=AGENTS)
+    repository.write("../helpers.py", "def fix(ctx):\n    return ctx.agent('sh', 'true')\n")
+    source = "from helpers import fix\nasync def main(ctx):\n    await fix(ctx)\n"
+    path = repository.write("../flow.py", source)
+    assert repository.json("run", f"{path}:main")["workspace"]["mode"] == "isolated"
+
+
 def test_the_command_line_runs_python_steps_in_the_workspace(repository):
     source = """
         import os, elsabro

@@ -1,11 +1,12 @@
 """A run's work reaches the checkout once, at the end, or not at all."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 import elsabro
-from support.isolation import LINES, agent, gate, lines_with, parallel, phase, put
+from support.isolation import LINES, agent, flow, gate, lines_with, parallel, phase, put
 
 FAIL = {"id": "fail", "type": "shell", "run": "exit 1"}
 
@@ -192,3 +193,28 @@ async def test_a_restore_takes_back_the_runs_changes_and_nobody_elses(person):
     assert person.sh("git status -s").splitlines() == [" M a.txt", "?? mine.txt"]
     await restore(restored.undo_checkpoint_id)
     assert (person.state(), (await person.project.status(run.id)).status) == (before, "COMPLETE")
+
+
+async def test_an_edit_of_the_workspace_while_the_delivery_waits_is_delivered_too(person):
+    project, switch = person.project, f"git -C {person.workspace.root} switch -qc other"
+    path = flow(person.workspace, agent("edit", put(5, "run") + switch))
+    run = await project.join(await project.start(path, wait=True))
+    Path(run.workspace.path, "late.txt").touch()
+    await person.answer(run, "apply")
+    assert (await project.join(run.id, wait=True)).status == "COMPLETE"
+    assert person.sh("git status -s").splitlines() == [" M a.txt", "?? late.txt"]
+
+
+async def test_a_run_that_was_pulled_midway_delivers_only_the_rest(person):
+    person.sh("git switch -q --detach")
+    first = agent("first", f"{put(5, 'run')} git commit -qam five")
+    run = await person.run(
+        first, gate("look"), agent("then", f"{put(9, 'run')} git commit -qam nine")
+    )
+    await person.project.pull(run.id)
+    person.sh(put(5, "mine"))
+    shutil.rmtree(Path.home() / ".cache")
+    run = await person.answer(run)
+    assert (run.status, run.kept) == ("COMPLETE", [])
+    assert person.read("a.txt") == lines_with(l5="mine", l9="run")
+    assert person.sh("git log --format=%s").split() == ["nine", "five", "start"]

@@ -78,9 +78,15 @@ def _reachable(flow: Callable[..., Any]) -> list[FunctionType]:
         for other in (f for value in values for f in _functions_in(value, names)):
             ours = other.__module__.partition(".")[0] in ("elsabro", *sys.stdlib_module_names)
             near = other.__globals__ is first.__globals__
-            if (near or (inspect.iscoroutinefunction(other) and not ours)) and other not in found:
+            if (near or (not ours and _may_take_ctx(other))) and other not in found:
                 found.append(other)
     return found
+
+
+def _may_take_ctx(function: FunctionType) -> bool:
+    """A plain function counts if it may return an agent call for the flow to await."""
+    calls = not _CALLS.isdisjoint(_names_in(function.__code__))
+    return calls or inspect.iscoroutinefunction(function)
 
 
 def _functions_in(value: object, names: set[str], depth: int = 2) -> Iterator[FunctionType]:

@@ -22,6 +22,7 @@ from elsabro.model.interrupts import Display, Option, Question
 from elsabro.model.time import Duration
 from elsabro.model.values import digest
 from elsabro.model.workspaces import TAKE_IN, GitPosition, Kept
+from elsabro.workspace import git
 from elsabro.workspace.trees import Change, is_leaf, shown
 from elsabro.workspace.write import apply
 
@@ -38,6 +39,8 @@ class Delivery:
         self._branch = ResultBranch(self._run.runtime, self._run.state)
         self._to_branch = local and self._run.state.workspace.branch is not None
         self._lock = asyncio.Lock()
+        self._accepted: list[GitPosition] = []
+        """Where the checkout had moved to, each time that a person chose to merge all the same."""
 
     async def start(self) -> None:
         await self._workspace.enter(self._run.ready.set)
@@ -84,20 +87,24 @@ class Delivery:
         """Merge the work into the checkout. False if a person wants it on a branch instead."""
         run, workspace, start = self._run, self._workspace, self._run.state.workspace.git
         with run.busy():
-            delivery = CheckoutDelivery(
-                run.runtime, run.state, workspace.origin, await workspace.work()
-            )
+            work = await workspace.work()
+            delivery = CheckoutDelivery(run.runtime, run.state, workspace.origin, work)
             base, theirs = await delivery.outstanding()
         if not (run.storage.differ(base, theirs) or workspace.git_work or workspace.unstorable()):
             await delivery.finish()
             return True
         sides = Sides(workspace, "your checkout", "the run", bool(start and start.head))
-        accepted: list[GitPosition] = []
+        accepted = self._accepted
 
         async def attempt(old: TreeId, new: TreeId) -> Unmerged | None:
             async with self._checkout.turn():
                 now = self._checkout.position()
-                if start and now and _has_moved(start, now) and now not in accepted:
+                if (
+                    start
+                    and now
+                    and _has_moved(start, now, own_tip or None)
+                    and now not in accepted
+                ):
                     message = f"The checkout is {_whereabouts(now)}."
                     raise ElsabroError(_MOVED, message, details=to_builtins(now))
                 # An answer to a conflict may overwrite a person's uncommitted lines.
@@ -127,7 +134,21 @@ class Delivery:
             return False
         for answer in answers:
             await gates.obey(answer)
+        if answers or accepted:  # a person may have edited the workspace before they answered
+            with run.busy():
+                edited = run.storage.differ(work, await workspace.work())
+            return await self._to_checkout() if edited else True
         return True
+
+    def _has_moved(self, start: GitPosition, now: GitPosition) -> bool:
+        if now.operation or now.branch != start.branch:
+            return True
+        if now.branch or now.head == start.head:
+            return False
+        # An earlier delivery may have moved a detached HEAD to one of the run's own commits.
+        path, work = self._workspace.path, self._workspace.git_work
+        tip = git.tip_of_work(work, start) if work else None
+        return not (tip and now.head and git.is_ancestor(path, now.head, tip))
 
     async def _commit(self, *, final: bool) -> None:
         run, workspace = self._run, self._workspace
@@ -217,11 +238,6 @@ class Delivery:
             await run.journal.commit()
             await self._branch.store(structs.replace(tip, work=tip.files))
         return None
-
-
-def _has_moved(start: GitPosition, now: GitPosition) -> bool:
-    detached_elsewhere = now.branch is None and now.head != start.head
-    return bool(now.operation) or now.branch != start.branch or detached_elsewhere
 
 
 def _whereabouts(position: GitPosition) -> str:
