@@ -99,12 +99,7 @@ class Delivery:
         async def attempt(old: TreeId, new: TreeId) -> Unmerged | None:
             async with self._checkout.turn():
                 now = self._checkout.position()
-                if (
-                    start
-                    and now
-                    and _has_moved(start, now, own_tip or None)
-                    and now not in accepted
-                ):
+                if start and now and now not in accepted and self._has_moved(start, now):
                     message = f"The checkout is {_whereabouts(now)}."
                     raise ElsabroError(_MOVED, message, details=to_builtins(now))
                 # An answer to a conflict may overwrite a person's uncommitted lines.
