@@ -19,7 +19,8 @@ _BINS = [str(_TOOLS / "conda/bin"), str(_TOOLS / "node_modules/.bin"), str(_TOOL
 os.environ["PATH"] = os.pathsep.join([os.environ["PATH"], *_BINS])
 _PROGRAMS = {
     "chromium": "the page in a browser",
-    "opencode": "a real ACP agent",
+    "gemini": "Gemini CLI",
+    "opencode": "opencode",
     "postgres": "the PostgreSQL store",
     "recent-git": "reftables and Git LFS",
     "temporal": "the cluster",
