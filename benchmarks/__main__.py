@@ -15,6 +15,7 @@ GROUPS = {
     "commands": engine.commands,
     "growth": engine.growth,
     "files": features.files,
+    "workspaces": features.workspaces,
     "patterns": features.patterns,
     "page": features.page,
     "cluster": cluster.rows,

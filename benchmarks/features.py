@@ -53,12 +53,21 @@ def _snapshot_rows(taken: dict[str, float]) -> Iterator[Row]:
 def files(rounds: int) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as tree:
         _real_tree(Path(tree))
-        taken, copied = _figures("snapshots", tree), _figures("copies", tree)
+        taken = _figures("snapshots", tree)
         large = _figures("snapshots", tree, 5)
     yield from _snapshot_rows(taken)
     yield from _snapshot_rows(large)
-    bound = copied["git_worktree_add_s"] + 1
-    yield Row("an isolated copy", copied["copy_s"], "`git worktree add` + 1 s", bound, 1)
+
+
+def workspaces(rounds: int) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as tree:
+        _real_tree(Path(tree))
+        took = _figures("workspaces", tree)
+    name, git = f"a workspace, {took['files']:,} files", took["git_worktree_add_s"]
+    yield Row(f"{name}, reused", took["reused_s"], "`git worktree add`", git, 1 / 4)
+    yield Row(f"{name}, the first time", took["first_s"], "`git worktree add`", git, 1)
+    added = took["reused_with_node_modules_s"] - took["reused_s"]
+    yield Row("its `node_modules`, 30,000 files, reused", added, "`cp -a`", took["cp_s"], 1 / 10)
 
 
 def patterns(rounds: int) -> Iterator[Row]:

@@ -40,7 +40,7 @@ async def test_the_program_reads_one_request_in_the_working_folder(workspace):
         "isFallback": False,
         "conversation": None,
     }
-    assert (workspace / "here").read_text().strip() == str(workspace.root)
+    assert f"/{run.id}/" in (workspace / "here").read_text()
 
 
 async def test_usage_the_conversation_and_the_log_are_passed_on_also_with_an_error(caller):
@@ -128,7 +128,7 @@ async def test_a_program_that_cannot_run_is_reported_before_the_call(
 async def test_the_step_key_is_the_same_after_an_interruption_and_differs_between_runs(
     workspace, ledger
 ):
-    script = f"echo $ELSABRO_STEP_KEY >> {ledger}; test -e go || sleep 600; {echo({'output': 1})}"
+    script = f"echo $ELSABRO_STEP_KEY >> {ledger}; test -e {workspace / 'go'} || sleep 600; {echo({'output': 1})}"
     workspace.configure(agents={"worker": sh(script)})
     flow = workspace.write("f.json", {"nodes": [{"id": "a", "type": "agent", "agent": "worker"}]})
     async with elsabro.open(workspace.root) as project:

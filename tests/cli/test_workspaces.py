@@ -141,3 +141,12 @@ async def test_only_the_real_process_runs_python_steps_in_the_workspace(cli, wor
     assert (await cli.json(*run(EDIT, "--isolated")))["outputs"] == str(workspace.root)
     done = workspace.json("-C", ".", *run("true", "--isolated"))
     assert done["outputs"] != str(workspace.root)
+
+
+async def test_undoing_a_pull_keeps_what_a_person_has_done_since(cli, project, workspace):
+    failed = await cli.json(*run("echo new > pulled.txt; exit 1", "--isolated"), code=1)
+    pulled = await project.pull(failed["id"])
+    workspace.write("mine.txt", "made after the pull")
+    restored = await project.checkpoints.restore(pulled.undo_checkpoint_id)
+    assert (restored.files.removed, restored.kept) == (["pulled.txt"], ["mine.txt"])
+    assert (workspace / "mine.txt").exists()

@@ -52,7 +52,7 @@ async def test_its_checkpoints_bring_back_files_and_state(project, workspace, le
     run = await paused(project, "flow")
     built = await first(project, run, "PHASE_COMPLETE")
     (workspace / "a.txt").unlink()
-    await project.checkpoints.restore(built)
+    await project.checkpoints.restore(built, everything=True)
     assert (workspace / "a.txt").read_text() == "text of a\n"
     run = await project.resume(run.id)
     assert (run.interrupts[0].node_id, set(ledger.lines)) == ("accept", {"vote"})

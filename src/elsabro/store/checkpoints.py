@@ -37,6 +37,8 @@ class Label(Struct, frozen=True, omit_defaults=True):
     """True if restoring it takes back the run's changes alone, and not the whole checkout."""
     outside_edits: bool = False
     """True if it is the first to hold edits that no step made. It then lasts as long as its run."""
+    merged: TreeId | None = None
+    """For the checkpoint that undoes a merge into the checkout: what that merge left there."""
     delivered: TreeId | None = None
     """For the checkpoint that undoes a restore: the files of the run that the checkout had."""
 
@@ -196,7 +198,9 @@ def pins(db: Sql, run: RunId) -> set[TreeId]:
 def trees_in_use(db: Sql) -> list[TreeId]:
     query = """SELECT tree FROM checkpoints WHERE tree IS NOT NULL UNION SELECT tree FROM pins
         UNION SELECT source FROM moves UNION SELECT target FROM moves"""
-    return [tree for (tree,) in db.rows(query)]
+    undos = db.rows(f"SELECT {_COLUMNS} FROM checkpoints WHERE run IS NULL AND event = 'ROLLBACK'")
+    merges = (_stored(row).label.merged for row in undos if _is_whole(row))
+    return [*(tree for (tree,) in db.rows(query)), *filter(None, merges)]
 
 
 def begin_move(db: Sql, move: Move) -> None:

@@ -37,6 +37,8 @@ class Target:
     """True to keep what has changed outside the run's steps."""
     delivered: TreeId | None = None
     """For the undoing of a restore: the files of the run that the checkout then had."""
+    merged: TreeId | None = None
+    """For the undoing of a merge into the checkout: what it left. Edits since then are kept."""
     untouched: list[bytes] = field(default_factory=list)
 
 
@@ -65,11 +67,12 @@ async def in_checkout(
     scan = await checkout.scan(settings, covered, full=True)
     if target.tree is None:
         return FileRestore(scan.tree, scan.tree)
-    result, kept = target.tree, []
     if now and target.own_changes:
-        latest = FilesChanged("", scan.tree, outside=edited_since(now))
-        result = await with_outside_edits(runtime, settings, result, [*later, latest], "theirs")
-        kept = await storage.in_thread(storage.trees.changed_files, target.tree, result)
+        later = [*later, FilesChanged("", scan.tree, outside=edited_since(now))]
+    else:
+        later = [FilesChanged("", scan.tree, outside=target.merged)]
+    result = await with_outside_edits(runtime, settings, target.tree, later, "theirs")
+    kept = await storage.in_thread(storage.trees.changed_files, target.tree, result)
     preserved = runtime.store.read(checkpoints.preserved)
     preserved |= dict.fromkeys(target.untouched, (result, math.inf))
     trees = storage.trees

@@ -68,7 +68,8 @@ async def restore(
     if not (point.state or runtime.store.read(lambda db: checkpoints.made_here(db, label.id))):
         raise runs.elsewhere(label.id)
     own_changes = label.own_changes and not everything
-    target = Target(tree if files else None, label.created, own_changes, label.delivered)
+    merged = None if everything else label.merged
+    target = Target(tree if files else None, label.created, own_changes, label.delivered, merged)
     return await _go_back(runtime, _Request(target, point.state, state, point.stored), dry_run)
 
 

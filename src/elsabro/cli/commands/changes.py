@@ -48,5 +48,4 @@ async def pull(
     favour = "ours" if ours else "theirs" if theirs else "both" if both else None
     async with cli.open() as project:
         pulled = await project.pull(run, favour=favour, again=again, branch=branch)
-        start = project.checkpoints.undo_point(pulled.run_id)
-    cli.show(pulled, lambda _: views.pulled(cli, pulled, start))
+    cli.show(pulled, lambda _: views.pulled(cli, pulled))

@@ -36,8 +36,8 @@ def stat_lines(files: Sequence[FileChange]) -> Iterator[Line]:
     yield f"{plural(len(files), 'file')} changed, +{added:,} -{removed:,}."
 
 
-def pulled(cli: Invocation, result: Pulled, start: str | None) -> Iterator[Line]:
-    """Render what a pull did. `start` is the checkpoint with which the run began."""
+def pulled(cli: Invocation, result: Pulled) -> Iterator[Line]:
+    """Render what a pull did."""
     run, files, branch = result.run_id, result.files, result.branch
     if branch:
         yield f"The work of {run} is {'' if files else 'already '}on the branch {branch}."
@@ -54,11 +54,7 @@ def pulled(cli: Invocation, result: Pulled, start: str | None) -> Iterator[Line]
     if branch:
         yield how_to_merge(cli, branch)
     elif result.undo_checkpoint_id:
-        # Restoring that checkpoint is not suggested: it would also take what a person does later.
-        yield f"The checkpoint {result.undo_checkpoint_id} holds your checkout as it was."
-        if start:
-            lead = "Undo the run's work, here and in its workspace, with"
-            yield cli.suggest(lead, "checkpoint", "restore", start, "--files-only")
+        yield cli.suggest("Undo it with", "checkpoint", "restore", result.undo_checkpoint_id)
 
 
 def how_to_merge(cli: Invocation, branch: str) -> Line:

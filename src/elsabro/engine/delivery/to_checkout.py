@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from elsabro.engine.checkpoints.labels import standalone
 from elsabro.engine.workspaces.merging import Merged, merge_into
@@ -72,7 +72,7 @@ class CheckoutDelivery:
             def write(db: Sql) -> None:
                 set_delivered(db, run, Delivered(self._work, seq, (ours, result)))
                 if undo:
-                    checkpoints.insert(db, undo)
+                    checkpoints.insert(db, structs.replace(undo, merged=result))
 
             await runtime.store.write(write)
             self.undo = undo.id if undo else None
