@@ -22,13 +22,14 @@ from typing import (
 
 import msgspec
 
+from elsabro import durable
 from elsabro.contracts.aggregate import Policy, PolicyName
-from elsabro.engine import checkpoints, commands, files, gates, questions, steps
+from elsabro.durable import Container
+from elsabro.engine import checkpoints, commands, gates, questions, snapshots
 from elsabro.engine.groups import Group, run_group
 from elsabro.engine.guarded import Action, run_leaf
 from elsabro.engine.phases import phase
 from elsabro.engine.scope import current
-from elsabro.engine.steps import Container
 from elsabro.model.annotations import hints_of, is_rich, name_of, revive, schema_of
 from elsabro.model.errors import BadInput
 from elsabro.model.events import VariablesSet
@@ -87,6 +88,7 @@ def cwd() -> Path:
     return current().options.folder.path
 
 
+@durable.called_by_flows
 class Context:
     """The `ctx` of a Python flow, through which it takes steps that are recorded.
 
@@ -235,7 +237,7 @@ class Context:
 
     def secret(self, name: str) -> str:
         """A secret field of an earlier answer. It is redacted in all that is stored."""
-        secrets = questions.secrets()
+        secrets = durable.secret_answers()
         if name not in secrets:
             hint = 'Ask for it first, in a field of type "secret".'
             raise BadInput("UNKNOWN_SECRET", f"No secret {name!r} was given in this run.", hint)
@@ -266,7 +268,7 @@ class Context:
         argument("concurrency", concurrency, _Positive | None)
         group = Group(
             len(listed),
-            lambda index: function(self, listed[index]),
+            lambda index: durable.run_flow_code(function, self, listed[index]),
             limit=concurrency,
             policy=Policy(policy, quorum),
         )
@@ -325,9 +327,10 @@ class Context:
     @asynccontextmanager
     async def phase(self, name: str) -> AsyncIterator[None]:
         """Name a stretch of the flow, with a checkpoint at each end."""
-        with Container(name, "phase", node=name):
+        with durable.engine_code(), Container(name, "phase", node=name):
             async with phase(name):
-                yield
+                with durable.flow_code():
+                    yield
             if question := gates.progress_question(name):
                 await gates.obey(await questions.ask(question, about=name))
 
@@ -336,20 +339,20 @@ class Context:
 
     async def changed_files(self) -> list[str]:
         """The files that have changed since the run began."""
-        return await files.changed_files()
+        return await snapshots.changed_files()
 
     async def sleep(self, seconds: float | timedelta) -> None:
         """Wait for a number of seconds, or a `timedelta`. After a crash it waits for the rest."""
         if isinstance(seconds, timedelta):
             seconds = seconds.total_seconds()
-        await steps.sleep(argument("seconds", seconds, float))
+        await durable.sleep(argument("seconds", seconds, float))
 
     async def set(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Store variables, which checkpoints show and `vars` returns."""
         stored = to_json({**(values or {}), **more}, "the variables")
         run = current().run
         run.variables.update(_own(stored))
-        if steps.first_time("set"):
+        if durable.first_time("set"):
             run.emit(VariablesSet(stored))
 
 

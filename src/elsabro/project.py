@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+from elsabro import durable
 from elsabro.api.checkpoints import Checkpoints, recover
 from elsabro.api.driving import Driving
 from elsabro.api.driving import Started as Started
@@ -16,9 +17,10 @@ from elsabro.api.interrupts import Interrupts, refuse_agents
 from elsabro.api.programs import Flow, Programs
 from elsabro.api.redaction import redact_streams as redact_streams
 from elsabro.config import find_root, load_config, parse_settings
-from elsabro.engine import reading
-from elsabro.engine.reading import Follower as Follower
-from elsabro.engine.runtime import Listener, Runtime
+from elsabro.durable import Follower as Follower
+from elsabro.durable import Listener
+from elsabro.engine import opening
+from elsabro.engine.runtime import Runtime
 from elsabro.engine.test_double import TestDouble
 from elsabro.garbage import collected_less_often
 from elsabro.model.checkpoints import Pulled
@@ -317,7 +319,7 @@ class Project:
                 self.programs.reload(self.state(run_id).source)
             undone = await self.checkpoints.rewind(run_id, from_node)
         self._read(lambda db: runs.check_reachable(db, run_id))
-        claimed = await self.runtime.claim(run_id)
+        claimed = await opening.claim(self.runtime, run_id)
         budget = (max_usd, max_calls)
         started = await self.driving.go_on(claimed, by_hand=True, reload=reload, budget=budget)
         if undone:
@@ -400,7 +402,7 @@ class Project:
             row = runs.get(db, run_id)
             if at is None:
                 history = events.read(db, row)
-                return reading.present(db, row, self.runtime.clock.now(), history), history
+                return durable.current_state(db, row, self.runtime.clock.now(), history), history
             if at < 1 or len(history := events.read(db, row, until=at)) < at:
                 hint = f"See the events' numbers with `elsabro logs {run_id}`."
                 raise BadInput("NOT_FOUND", f"{run_id} has no event {at}.", hint)
@@ -421,17 +423,17 @@ class Project:
 
         def read(db: Sql) -> list[RunSummary]:
             if wanted.isdisjoint(unsure):
-                return reading.summaries(db, runs.newest(db, limit, offset, wanted), now)
+                return durable.summaries(db, runs.newest(db, limit, offset, wanted), now)
             rows = runs.newest(db, statuses=wanted | unsure)
             rows = [row for row in rows if row.shown_status in wanted][offset:][:limit]
-            return reading.summaries(db, rows, now)
+            return durable.summaries(db, rows, now)
 
         return self._read(read)
 
     def summary(self, run: str) -> RunSummary:
         """One run, as `runs` lists it."""
         run_id, now = self.find(run), self.runtime.clock.now()
-        return self._read(lambda db: reading.summaries(db, [runs.get(db, run_id)], now))[0]
+        return self._read(lambda db: durable.summaries(db, [runs.get(db, run_id)], now))[0]
 
     def follower(self, run: str) -> Follower:
         return Follower(self.runtime.store, self.find(run))

@@ -11,7 +11,8 @@ from elsabro.model import events as e
 from elsabro.model.agents import Usage
 from elsabro.model.errors import ErrorInfo
 from elsabro.model.ids import RunId
-from elsabro.model.state import RunState, lineage
+from elsabro.model.keys import lineage
+from elsabro.model.state import RunState
 from elsabro.model.version import __version__
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

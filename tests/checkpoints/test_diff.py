@@ -39,7 +39,7 @@ async def test_git_applies_the_patch_byte_for_byte(
     workspace.write("files/to-folder/inner", "x\n")
     (files / "mode").chmod(0o755)
     (files / "to-link").symlink_to("mode")
-    trees, after = project.runtime.checkout.storage.trees, await scan()
+    trees, after = project.runtime.storage.trees, await scan()
 
     found = diff(trees, before, after)
 

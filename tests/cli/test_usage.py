@@ -7,7 +7,7 @@ import pytest
 
 import elsabro
 from elsabro.cli import parse
-from elsabro.cli.commands import COMMANDS
+from elsabro.cli.command_table import COMMANDS
 from elsabro.cli.completion import completer
 
 

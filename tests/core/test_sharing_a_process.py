@@ -148,8 +148,8 @@ async def test_work_that_outlives_its_run_writes_nothing(project, monkeypatch):
     run = await project.cancel(run_id)
     go_on.set()
     await asyncio.wait(tasks)
-    live.remember("late", True)
-    await asyncio.wait([live.journal.commit()])
+    live.memo("late", bool).set(True)
+    await asyncio.wait([live.flush()])
     assert await project.status(run_id) == run
 
 

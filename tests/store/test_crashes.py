@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from elsabro import Conflict
+from elsabro.engine import opening
 from support import eventually
 
 pytestmark = pytest.mark.usefixtures("flows")
@@ -62,7 +63,9 @@ async def test_a_former_owner_can_write_nothing(workspace, project, ledger):
     process = start_stuck(workspace, ledger)
     eventually(lambda: "hang" in [step.node for step in project.state().steps.values()])
     os.kill(process.pid, signal.SIGSTOP)
-    await project.runtime.release(await project.runtime.claim(project.newest(), force=True))
+    await project.runtime.owner.release(
+        await opening.claim(project.runtime, project.newest(), force=True)
+    )
     before = [event async for event in project.events(project.newest())]
     let_go(ledger)
     os.kill(process.pid, signal.SIGCONT)

@@ -1,7 +1,7 @@
 import pytest
 
 import elsabro
-from elsabro.engine import driver
+from elsabro.engine import driver, opening
 from elsabro.model.workspaces import Placement
 from elsabro.store import runs
 from elsabro.web import serving
@@ -26,15 +26,15 @@ async def left_by_a_crash(project, flow=quick, *, run_id=None, queue=None):
     """An ACTIVE run whose owner is a number that no process holds."""
     runtime = project.runtime
     run = await (
-        runtime.claim(run_id)
+        opening.claim(runtime, run_id)
         if run_id
-        else runtime.create(
-            project.validate(flow), {}, Placement(mode=queue and "isolated"), queue=queue
+        else opening.create(
+            runtime, project.validate(flow), {}, Placement(mode=queue and "isolated"), queue=queue
         )
     )
     driver.start(run)
-    await runtime.release(run)
-    await runtime.store.write(lambda db: runs.disown(db, run.id, run.journal.epoch))
+    await runtime.owner.release(run)
+    await runtime.store.write(lambda db: runs.disown(db, run.id, run.epoch))
     return run.id
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from elsabro.agents.registry import Registry
 from elsabro.context import Context
+from elsabro.durable import Container
 from elsabro.engine.runtime import Runtime
-from elsabro.engine.steps import Container
 from elsabro.flows.functions import FlowFunction, flow
 from elsabro.model.values import Json, plain, to_json
 from elsabro.patterns import running

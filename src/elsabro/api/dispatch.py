@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from elsabro.engine.run import log
+from elsabro.durable import log
 from elsabro.model.cluster import Cluster
 from elsabro.model.errors import BadInput, ElsabroError
 from elsabro.model.ids import RunId

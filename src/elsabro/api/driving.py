@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
+from elsabro import durable
 from elsabro.api.programs import Programs
-from elsabro.engine import checkpoints, driver, mail, notify, reading
-from elsabro.engine.run import LiveRun, log
+from elsabro.durable import log
+from elsabro.engine import checkpoints, driver, notify, opening
+from elsabro.engine.run import LiveRun
 from elsabro.engine.runtime import Runtime
 from elsabro.model.cluster import Cluster
 from elsabro.model.errors import BadInput, Conflict
@@ -64,7 +66,7 @@ class Driving:
         program = None if placement.remote else self._programs.program(source, bound)
         queue = await self._queue_for(source) if placement.remote else None
         placement = structs.replace(placement, mode=self._mode(source, bound, placement))
-        run = await self._runtime.create(source, bound, placement, queue)
+        run = await opening.create(self._runtime, source, bound, placement, queue)
         driver.start(run)
         return Started(run, program)
 
@@ -105,7 +107,7 @@ class Driving:
     ) -> Started:
         """Start a claimed run again, or release it and raise."""
         try:
-            driver.check_resumable(run)
+            durable.check_resumable(run)
             self.check_branch(run.id)
             await checkpoints.at_resume(run)
             source = self._programs.reload(run.state.source) if reload else run.state.source
@@ -114,7 +116,7 @@ class Driving:
             if not run.state.remote:
                 program = self._closures.get(run.id) or self._programs.program(source, inputs)
             elif run.state.status is RunStatus.ACTIVE:
-                run.emit(RunStopped(RunStatus.INTERRUPTED, reason="No worker had taken it."))
+                durable.record_interruption(run, "No worker had taken it.")
             if reload or budget != (None, None):
                 from elsabro.engine.calls import set_budget
 
@@ -123,7 +125,7 @@ class Driving:
             if not reload and (edited := self._programs.edited_since(source)):
                 run.emit(Note("flow.edited", data={"files": edited}))
         except BaseException:
-            await self._runtime.release(run)
+            await self._runtime.owner.release(run)
             raise
         return Started(run, program)
 
@@ -131,7 +133,7 @@ class Driving:
         run = started.run
         if started.program is None:
             return await self.follow(await self._hand_over(run), wait=wait)
-        run.parking.stay = wait
+        run.stay = wait
         if run.state.source.is_nested:
             self._closures[run.id] = started.program
         self._driven.add(run)
@@ -150,7 +152,7 @@ class Driving:
         """
         if started.program is None:
             return await self._hand_over(started.run)
-        stored = started.run.journal.commit()
+        stored = started.run.flush()
         task = asyncio.create_task(self.drive(started, wait=wait))
         self._background.add(task)
         task.add_done_callback(self._reap)
@@ -161,7 +163,7 @@ class Driving:
         return started.run.id
 
     async def _hand_over(self, run: LiveRun) -> RunId:
-        await self._runtime.release(run)
+        await self._runtime.owner.release(run)
         await self.dispatch.notify(run.id)
         return run.id
 
@@ -176,13 +178,13 @@ class Driving:
         False if this process does not have the run.
         """
         if run := self._runtime.live.get(run_id):
-            run.parking.stay = False
+            run.stay = False
         return run is not None
 
     async def try_claim(self, run_id: RunId, first: Op[Any] | None = None) -> LiveRun | None:
         """None if a live process has the run. `first` is then not done."""
         try:
-            return await self._runtime.claim(run_id, first=first)
+            return await opening.claim(self._runtime, run_id, first=first)
         except Conflict as conflict:
             if conflict.code != "RUN_BUSY":
                 raise
@@ -193,7 +195,7 @@ class Driving:
         if not (run := await self.try_claim(run_id)):
             return None
         if run.state.status in ENDED:
-            await self._runtime.release(run)
+            await self._runtime.owner.release(run)
             return None
         return await self.go_on(run)
 
@@ -219,14 +221,14 @@ class Driving:
             else:  # another task of this process may be claiming it, and needs the loop for that
                 await self._pause(run_id)
             if runtime.live.get(run_id) and unheard:
-                await mail.collect(runtime)
+                await runtime.owner.receive_signals()
 
     async def _fetch_branch(self, run_id: RunId) -> None:
         """Workers cannot reach this repository, so whoever follows a run commits for them."""
         from elsabro.api.pulling import Pull
 
         read = self._runtime.store.read
-        state = read(lambda db: reading.present(db, runs.get(db, run_id), self._now()))
+        state = read(lambda db: durable.current_state(db, runs.get(db, run_id), self._now()))
         if state.workspace.branch:
             try:
                 await Pull(self._runtime, state, None).onto_branch(None)
@@ -236,7 +238,7 @@ class Driving:
     async def _pause(self, run_id: RunId) -> None:
         local = self._runtime.live.get(run_id)
         with suppress(TimeoutError):
-            async with asyncio.timeout(mail.POLL / 2):
+            async with asyncio.timeout(durable.POLL_SECONDS / 2):
                 await (local.released if local else asyncio.Event()).wait()
 
     async def cancel(self, run_id: RunId, reason: str, first: Op[Any] | None = None) -> Run:
@@ -264,7 +266,9 @@ class Driving:
 
     def status(self, run_id: RunId) -> Run:
         read = self._runtime.store.read
-        return describe(read(lambda db: reading.present(db, runs.get(db, run_id), self._now())))
+        return describe(
+            read(lambda db: durable.current_state(db, runs.get(db, run_id), self._now()))
+        )
 
     def _now(self) -> float:
         return self._runtime.clock.now()

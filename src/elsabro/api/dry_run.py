@@ -18,11 +18,12 @@ from elsabro.flows.body import body_of
 from elsabro.flows.schema import Agent, Ask, Block, Collab, Set, SubFlow, options_of
 from elsabro.model.errors import did_you_mean
 from elsabro.model.events import Autonomy, Source
+from elsabro.model.keys import lineage
 from elsabro.model.policies import Simplified
 from elsabro.model.problems import Document, Report, suggest
 from elsabro.model.samples import sample_of
 from elsabro.model.settings import merge
-from elsabro.model.state import RunState, lineage
+from elsabro.model.state import RunState
 from elsabro.model.status import NodeStatus
 from elsabro.model.time import Clock
 from elsabro.model.values import Json, to_json

@@ -11,10 +11,10 @@ from typing import Any
 
 from msgspec import structs
 
+from elsabro import durable
 from elsabro.api.driving import Driving
-from elsabro.engine import mail
+from elsabro.durable import seal
 from elsabro.engine.runtime import Runtime
-from elsabro.engine.secrets import seal
 from elsabro.model.answers import read_answer
 from elsabro.model.errors import BadInput, Conflict
 from elsabro.model.events import Closed
@@ -96,7 +96,7 @@ class Interrupts:
         """The oldest open question, as soon as there is one. Raises TimeoutError after seconds."""
         async with asyncio.timeout(timeout):
             while not (waiting := await self.list(run, limit=1)):
-                await asyncio.sleep(mail.POLL / 2)
+                await asyncio.sleep(durable.POLL_SECONDS / 2)
         return waiting[0]
 
     async def answer(
@@ -111,7 +111,7 @@ class Interrupts:
         run_id, close = self._closing(id, option, fields, by)
         await self._runtime.store.write(close)
         if run_id in self._runtime.live:
-            await mail.collect(self._runtime)
+            await self._runtime.owner.receive_signals()
         elif not self._driving.is_here(run_id):
             await self._driving.dispatch.notify(run_id)
         return self._get(id).at(self._now())

@@ -23,7 +23,7 @@ _MAX_NAMED = 20
 
 async def diff(runtime: Runtime, state: RunState, key: str | None) -> Diff:
     """The changes of a run, or with `key` those of one of its parallel branches."""
-    storage, settings = runtime.checkout.storage, settings_for(runtime, state)
+    storage, settings = runtime.storage, settings_for(runtime, state)
     with storage.in_use():
         workspace = StoredWorkspace(runtime, state, key or ROOT)
         if key and not workspace.build:  # it has been merged since
@@ -41,7 +41,7 @@ async def diff(runtime: Runtime, state: RunState, key: str | None) -> Diff:
 
 async def delivery_status(runtime: Runtime, state: RunState) -> DeliveryStatus:
     """Compare the files that a run's steps left with its first ones, and with those delivered."""
-    workspace, storage = StoredWorkspace(runtime, state), runtime.checkout.storage
+    workspace, storage = StoredWorkspace(runtime, state), runtime.storage
     with storage.in_use():
         work = await workspace.work_in(state.trees[None])
         if not storage.differ(workspace.origin, work):
@@ -59,7 +59,7 @@ class Pull:
             message = f"{state.id} works in place, so its edits are in the checkout already."
             raise BadInput("NOT_REMOTE", message, f"See them with `elsabro diff {state.id}`.")
         self._runtime, self._state, self._favour = runtime, state, favour
-        self._storage = runtime.checkout.storage
+        self._storage = runtime.storage
         self._workspace = StoredWorkspace(runtime, state)
 
     async def _work(self) -> tuple[TreeId, GitWork | None]:

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from elsabro.engine.failures import as_error
-from elsabro.engine.run import log
+from elsabro.durable import as_error, log
 from elsabro.engine.runtime import Runtime
 from elsabro.model.errors import ElsabroError, ErrorInfo
 from elsabro.model.ids import RunId

@@ -4,12 +4,9 @@ import sys
 import threading
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
-from elsabro.engine.scope import CURRENT
-
-if TYPE_CHECKING:
-    from elsabro.engine.run import LiveRun
+from elsabro import durable
 
 
 def redact_streams() -> None:
@@ -27,10 +24,10 @@ class _RedactingStream:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._lock = threading.Lock()
-        self._partial_lines: dict[LiveRun, str] = {}
+        self._partial_lines: dict[durable.Run, str] = {}
 
     def write(self, text: str) -> int:
-        scope = CURRENT.get()
+        scope = durable.current_or_none()
         self._stream.write(
             self._lines(scope.run, text) if scope and scope.run.secrets.values else text
         )
@@ -39,7 +36,7 @@ class _RedactingStream:
     def writelines(self, lines: Iterable[str]) -> None:
         self.write("".join(lines))
 
-    def _lines(self, run: "LiveRun", text: str) -> str:
+    def _lines(self, run: "durable.Run", text: str) -> str:
         with self._lock:
             if run not in self._partial_lines:
                 soon = run.stopped.get_loop().call_soon_threadsafe
@@ -48,7 +45,7 @@ class _RedactingStream:
             lines, end, self._partial_lines[run] = text.rpartition("\n")
         return run.secrets.redact(lines + end)
 
-    def _finish(self, run: "LiveRun", _: object) -> None:
+    def _finish(self, run: "durable.Run", _: object) -> None:
         with self._lock:
             rest = self._partial_lines.pop(run)
         if rest:

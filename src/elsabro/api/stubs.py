@@ -15,9 +15,9 @@ from elsabro.model import shapes
 from elsabro.model.annotations import hints_of, schema_of
 from elsabro.model.answers import HOLDS, STOPS
 from elsabro.model.interrupts import Field, Interrupt
+from elsabro.model.keys import lineage
 from elsabro.model.problems import Place
 from elsabro.model.samples import sample_of
-from elsabro.model.state import lineage
 from elsabro.model.values import Config, Json
 
 _AGAIN = frozenset({"modify", "retry", *HOLDS})

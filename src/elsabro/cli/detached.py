@@ -43,7 +43,7 @@ async def _serve(root: str, job: Job, from_parent: BinaryIO) -> int:
                 reply(Reply())
                 return 0
             output.log_to(started.run)
-            stored = started.run.journal.commit()
+            stored = started.run.flush()
             await asyncio.wait([stored])
             if not stored.cancelled():  # before the first step, which may block the loop
                 reply(Reply(started.run.id))

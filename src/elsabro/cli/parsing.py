@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from elsabro.cli.commands import COMMANDS
+from elsabro.cli.command_table import COMMANDS
 from elsabro.model.errors import BadInput, did_you_mean
 from elsabro.model.version import __version__
 

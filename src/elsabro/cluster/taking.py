@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from elsabro.cluster import workspaces
+from elsabro.durable import as_error
 from elsabro.engine import driver
-from elsabro.engine.failures import as_error
 from elsabro.engine.run import LiveRun
 from elsabro.engine.runtime import Runtime
 from elsabro.model.errors import ElsabroError, ErrorInfo
@@ -20,6 +21,13 @@ from elsabro.store.database import Sql
 _MAX_CRASHES = 5
 """How many processes in a row may be lost on one run. Whatever kills more would kill them all."""
 _CRASHES_MEMO = "~workers-lost"
+
+
+class _Crashes(NamedTuple):
+    """The memo of how often a run's process was lost with so many steps finished."""
+
+    finished: int
+    times: int
 
 
 async def take(
@@ -50,11 +58,12 @@ async def take(
 async def _count_crash(run: LiveRun) -> None:
     """Fail a run whose process is lost again and again, with no step finished between."""
     finished = sum(step.status in SETTLED for step in run.state.steps.values())
-    then, crashes = run.state.memos.get(_CRASHES_MEMO) or (finished, 0)
+    memo = run.memo(_CRASHES_MEMO, _Crashes)
+    then, crashes = memo.get() or (finished, 0)
     crashes = crashes + 1 if then == finished else 1
-    run.remember(_CRASHES_MEMO, [finished, crashes % _MAX_CRASHES])
+    memo.set(_Crashes(finished, crashes % _MAX_CRASHES))
     if crashes == _MAX_CRASHES:
         message = f"This run's process was lost {_MAX_CRASHES} times in a row at the same place."
         error = ElsabroError("CRASH_LOOP", message, "Find what ends it, then `elsabro resume`.")
         run.stop(RunStopped(RunStatus.FAILED, error=error.info))
-    await asyncio.wait([run.journal.commit()])
+    await asyncio.wait([run.flush()])

@@ -19,9 +19,7 @@ from elsabro.cluster.run_process import PROCESS_LOST, Job, start_fork_server, ta
 from elsabro.cluster.taking import take
 from elsabro.cluster.workflow import ACTIVITY, RunWorkflow
 from elsabro.cluster.workspaces import worker_home
-from elsabro.engine.failures import as_error
-from elsabro.engine.run import log
-from elsabro.engine.scope import detached
+from elsabro.durable import as_error, detached, log
 from elsabro.model.errors import BadInput, ElsabroError, ErrorInfo
 from elsabro.model.ids import RunId
 from elsabro.model.status import RunStatus

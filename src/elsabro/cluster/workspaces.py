@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from elsabro.api.programs import Programs
-from elsabro.engine import checkpoints, driver
+from elsabro.engine import checkpoints, driver, opening
 from elsabro.engine.run import LiveRun
 from elsabro.engine.runtime import Runtime
 from elsabro.model.ids import RunId
@@ -48,7 +48,7 @@ async def claimed(
 ) -> AsyncIterator[LiveRun]:
     """Claim a run and make it ACTIVE. Driving it builds its workspace in `home`."""
     sites = Sites(home, None)
-    run = await runtime.on_worker(sites, run_id).claim(run_id, first=first)
+    run = await opening.claim(runtime.on_worker(sites, run_id), run_id, first=first)
     try:
         # At once, in the commit that takes in its answers: nothing would wake it after that.
         if run.state.status is not RunStatus.ACTIVE:
@@ -56,7 +56,7 @@ async def claimed(
         yield run
     finally:
         try:
-            await runtime.release(run)
+            await runtime.owner.release(run)
         finally:
             for site in sites.of_run(run_id):  # the next worker builds them from the journal
                 with suppress(OSError):

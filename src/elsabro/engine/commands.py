@@ -9,16 +9,16 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from elsabro import callables
+from elsabro import callables, durable
 from elsabro.engine import writes
 from elsabro.engine.guarded import Action
 from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import current
-from elsabro.engine.steps import record
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import Note
+from elsabro.model.keys import is_inside
 from elsabro.model.status import SETTLED, SUCCEEDED
-from elsabro.model.values import Json, convert, plain
+from elsabro.model.values import Json, plain
 from elsabro.processes import Launcher, argv_of
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ def function_step(
     if timeout:
         work = partial(_limited, timeout, work)
     action = test_double or partial(_writing if rebuilt else writes.detecting_writes, work)
-    return record(name, (function, args, kwargs), action, kind="python", node=node, key=key)
+    return durable.step(name, (function, args, kwargs), action, kind="python", node=node, key=key)
 
 
 def _call(
@@ -104,7 +104,7 @@ def shell_action(
             )
         return result
 
-    work = partial(record, "shell", (command, env, stdin, cwd, check), action, kind="shell")
+    work = partial(durable.step, "shell", (command, env, stdin, cwd, check), action, kind="shell")
     danger = _recorded_danger(command, cwd, stdin)
     return Action(work, shown(command), (command, env, stdin, cwd), danger)
 
@@ -199,13 +199,13 @@ def _recorded_danger(command: Command, cwd: str | None, stdin: str | None) -> st
     would run in spite of a refusal, and one that has run is not asked about afterwards.
     """
     scope = current()
-    run, key = scope.run, f"{scope.key}/@danger"
-    known = convert(run.state.memos.get(key, ()), _Verdict)
+    memo = scope.run.memo(f"{scope.key}/@danger", _Verdict)
+    known = memo.get() or _Verdict()
     verdict = _Verdict(scope.fingerprint((command, cwd, stdin), known.fingerprint), known.danger)
     if verdict != known or not (known.danger or _has_run()):
         verdict.danger = danger_of(command, cwd, stdin)
     if verdict != known:
-        run.remember(key, plain(verdict))
+        memo.set(verdict)
     return verdict.danger
 
 
@@ -214,6 +214,6 @@ def _has_run() -> bool:
     scope = current()
     steps = scope.run.state.steps
     return steps[scope.key].status in SETTLED or any(
-        key.startswith(f"{scope.key}/") and step.kind == "shell" and step.status in SUCCEEDED
+        is_inside(key, scope.key) and step.kind == "shell" and step.status in SUCCEEDED
         for key, step in reversed(steps.items())
     )

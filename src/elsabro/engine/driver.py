@@ -2,54 +2,36 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from elsabro.engine import checkpoints, files, mail
-from elsabro.engine.failures import as_error, origins_of
+from elsabro import durable
+from elsabro.durable import as_error, origins_of
+from elsabro.engine import checkpoints, files
 from elsabro.engine.run import LiveRun
-from elsabro.engine.scope import CURRENT, Scope, ScopeOptions
-from elsabro.model.answers import STOPS
-from elsabro.model.errors import Conflict, ElsabroError, StoreError
-from elsabro.model.events import RunStarted, RunStopped, Source
-from elsabro.model.state import RunState
-from elsabro.model.status import ENDED, SETTLED, RunStatus, check_change
+from elsabro.engine.scope import Scope, ScopeOptions
+from elsabro.model.errors import StoreError
+from elsabro.model.events import RunStopped, Source
+from elsabro.model.status import ENDED, RunStatus
 from elsabro.model.values import to_json
-from elsabro.model.views import node_around
-from elsabro.store import interrupts, runs
 
 Program = Callable[[], Awaitable[Any]]
 
-_BY_THE_FLOW = (RunStatus.COMPLETE, RunStatus.FAILED)
 _UNWINDING = 30
 """Seconds that a flow's tasks get to unwind. One that swallows its cancellation is left behind."""
 
 
-def check_resumable(run: LiveRun) -> None:
-    if run.state.over:
-        raise Conflict(
-            "RUN_ENDED",
-            f"{run.id} is {run.state.status}.",
-            f"Start a new run, or go back with `elsabro resume {run.id} --from NODE`.",
-        )
-
-
 def start(run: LiveRun, *, by_hand: bool = False, source: Source | None = None) -> None:
     """Make the run ACTIVE. `source` takes the place of its flow and settings."""
-    state = run.state
-    check_resumable(run)
-    check_change(run.id, state.status, RunStatus.ACTIVE)
-    event = RunStarted(by_hand, state.stop.retry if state.stop else [], source)
-    run.emit(event)
-    run.journal.attach(lambda db: runs.set_status(db, run.id, RunStatus.ACTIVE, event.at))
+    durable.record_start(run, by_hand=by_hand, source=source)
     if source:
         run.settings = run.runtime.settings_of(source)
 
 
 async def drive(run: LiveRun, program: Program) -> None:
     """Run a started run's program until it stops, and release the run."""
-    run.spawn(_attempt(run, program), None)
+    durable.spawn(Scope(run, ScopeOptions(run.folder)), _attempt(run, program), None)
     timer = checkpoints.start_interval(run)
     try:
         await asyncio.shield(run.stopped)
@@ -68,7 +50,6 @@ def abandon(run: LiveRun) -> None:
 
 
 async def _attempt(run: LiveRun, program: Program) -> None:
-    CURRENT.set(Scope(run, "", ScopeOptions(run.folder), None, False))
     if run.stopping:
         return
     try:
@@ -82,7 +63,7 @@ async def _attempt(run: LiveRun, program: Program) -> None:
             await run.delivery.complete()
         run.stop(RunStopped(RunStatus.COMPLETE, output))
     except StoreError as error:
-        run.journal.fail(error)
+        run.fail(error)
     except (Exception, SystemExit, asyncio.CancelledError) as raised:
         if not run.stopping:
             failed = as_error(raised, "FLOW_FAILED", "The flow")
@@ -93,8 +74,8 @@ async def _attempt(run: LiveRun, program: Program) -> None:
 async def finish(run: LiveRun) -> None:
     """Record how a run was stopped, once nothing of it is at work, and release it."""
     try:
-        awaited = run.parking.keys
-        tasks = [task for task in run.tasks if not task.done()]
+        awaited = run.activity.parked_keys
+        tasks = [task for task in run.activity.parents if not task.done()]
         for task in tasks:
             task.cancel()
         if tasks:
@@ -105,25 +86,18 @@ async def finish(run: LiveRun) -> None:
                 os.chdir(run.runtime.checkout.path)
         if run.chores:
             await asyncio.wait(run.chores)
-        if run.journal.failure is None:
-            await _record_stop(run, run.stopped.result(), awaited)
+        if run.failure is None:
+            how = run.stopped.result()
+            durable.check_stop(run, how)
+            await _leave_files(run, how)
+            durable.record_stop(run, how, awaited)
     except StoreError as error:
-        run.journal.fail(error)
+        run.fail(error)
     except asyncio.CancelledError:
-        if run.journal.failure is None:
+        if run.failure is None:
             raise
     finally:
-        await run.runtime.release(run)
-
-
-def _unanswered(state: RunState) -> Iterator[str]:
-    """When one deadline ends a run, `resume` must also ask again what other branches waited for,
-    or each of those questions would end it once more."""
-    for key, asking in state.questions.items():
-        question, node = asking.interrupt, node_around(state, key)
-        lapsed = question.timed_out and question.response in (None, *STOPS)
-        if asking.closed_seq is None or (lapsed and not (node and node.status in SETTLED)):
-            yield key
+        await run.runtime.owner.release(run)
 
 
 async def _leave_files(run: LiveRun, how: RunStopped) -> None:
@@ -137,29 +111,3 @@ async def _leave_files(run: LiveRun, how: RunStopped) -> None:
     await checkpoints.at_stop(run, how)
     if run.delivery:
         await run.delivery.stop(over=over)
-
-
-async def _record_stop(run: LiveRun, how: RunStopped, awaited: set[str]) -> None:
-    if run.state.status is RunStatus.PAUSED and how.status in _BY_THE_FLOW:
-        run.emit(RunStarted())  # it gave up on its question while its owner sat out the pause
-    check_change(run.id, run.state.status, how.status)
-    await _leave_files(run, how)
-    if how.status is RunStatus.CANCELLED and how.retry:
-        how.retry = [*dict.fromkeys([*how.retry, *_unanswered(run.state)])]
-    if how.status in ENDED:
-        mail.withdraw(
-            run,
-            list(run.state.questions),
-            "cancelled" if how.status is RunStatus.CANCELLED else "superseded",
-            how.reason or "the run ended",
-        )
-        if run.state.questions or run.state.restored_seq:
-            run.journal.attach(lambda db: interrupts.erase_secrets(db, run.id))
-        run.journal.attach(lambda db: runs.set_cancel(db, run.id, None))
-    elif how.status is RunStatus.PAUSED:
-        unasked = run.state.open_questions().keys() - awaited
-        mail.withdraw(run, unasked, "superseded", "the flow no longer asks it")
-    try:
-        run.emit(how)
-    except ElsabroError as error:  # its output is above the limit
-        run.emit(RunStopped(RunStatus.FAILED, error=error.info))

@@ -1,11 +1,13 @@
 """The questions that the engine asks by itself, and what the standard answers mean."""
 
+from elsabro import durable
 from elsabro.engine.questions import ask
 from elsabro.engine.scope import current
 from elsabro.model.answers import HOLDS, STOPS
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import RunStopped
 from elsabro.model.interrupts import Answer, Display, Option, Progress, Question
+from elsabro.model.keys import StepKey
 from elsabro.model.status import SUCCEEDED, RunStatus
 from elsabro.model.text import question_title
 
@@ -44,7 +46,7 @@ async def _hold(answer: Answer) -> None:
     asking = run.state.questions[answer.key]
     if run.state.resumed_seq < (asking.closed_seq or 0):
         title = question_title(asking.interrupt)
-        await run.parking.park(answer.key, f"It waits for `elsabro resume {run.id}`: {title}")
+        await durable.park(answer.key, f"It waits for `elsabro resume {run.id}`: {title}")
 
 
 def enabled(name: str) -> bool:
@@ -106,7 +108,7 @@ async def recover(question: Question) -> None:
     await obey(answer)
     if answer.response == "skip":
         raise Skipped
-    if answer.timed_out and int(answer.key.rpartition("#")[2]) % _MAX_UNATTENDED == 0:
+    if answer.timed_out and (StepKey(answer.key).last.visit or 1) % _MAX_UNATTENDED == 0:
         await _hold(answer)
 
 

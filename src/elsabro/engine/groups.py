@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from typing import Any
 
+from elsabro import durable
 from elsabro.contracts.aggregate import Policy, combine
+from elsabro.durable import note_once
 from elsabro.engine import checkpoints
-from elsabro.engine.scope import CURRENT, current
-from elsabro.engine.steps import note_once
-from elsabro.engine.workspaces.branches import Isolation, run_branch
+from elsabro.engine.merging import run_branch
+from elsabro.engine.scope import current
+from elsabro.engine.workspaces.branches import Isolation
 from elsabro.model.errors import ElsabroError, StoreError
 
 
@@ -94,9 +96,9 @@ class _Scheduler:
         self._left_in_wave = Counter(self._wave)
 
     async def run(self) -> Results:
-        run, memo = self._scope.run, f"{self._scope.key}/@stopped"
+        stopped = self._scope.run.memo(f"{self._scope.key}/@stopped", list[int])
         # If a failure stopped this group before, replaying all would start the others afresh.
-        for index in run.state.memos.get(memo, ()):
+        for index in stopped.get() or ():
             if index < self._group.count:
                 await self._play(index)
         if not self._halted:  # also when changed code no longer has that failure
@@ -104,7 +106,7 @@ class _Scheduler:
                 self._ready = deque(index for index in self._ready if index not in ended)
             await self._run_all()
             if self._halted and not self._bug:
-                run.remember(memo, self._ended)
+                stopped.set(self._ended)
         if self._bug:
             raise self._bug
         if not self._halted:  # in the order of the branches, so that a replay reports the same
@@ -112,12 +114,12 @@ class _Scheduler:
         return self._results
 
     async def _run_all(self) -> None:
-        journal = self._scope.run.journal
-        if journal.number is None:  # or each branch would wait for this at its first step
-            await journal.commit()
+        run = self._scope.run
+        if not run.is_stored:  # or each branch would wait for this at its first step
+            await run.flush()
         self._fill()
         try:
-            await self._idle
+            await durable.join(self._idle)
         finally:
             self._ready.clear()
             if running := list(self._running.values()):
@@ -125,13 +127,13 @@ class _Scheduler:
                 for task in running:
                     if not task.cancelling():
                         task.cancel()
-                await asyncio.wait(running)
+                await durable.join(asyncio.wait(running))
 
     def _fill(self) -> None:
         limit = self._group.limit or self._group.count
         while self._ready and len(self._running) < limit and not self._halted:
             index = self._ready.popleft()
-            self._running[index] = self._scope.run.spawn(self._serve(index), self._parent)
+            self._running[index] = durable.spawn(self._scope, self._serve(index), self._parent)
         if (self._halted or not self._running) and not self._idle.done():
             self._idle.set_result(None)
 
@@ -146,14 +148,14 @@ class _Scheduler:
 
     async def _play(self, index: int) -> None:
         group = self._group
-        token = CURRENT.set(self._scope.branch(group.name(index)))
         try:
             try:
                 mode = group.isolation(index)
-                if mode == "shared":
-                    output = await group.branch(index)
-                else:
-                    output = await run_branch(mode, lambda: group.branch(index))
+                with durable.inside(self._scope.branch(group.name(index))):
+                    if mode == "shared":
+                        output = await group.branch(index)
+                    else:
+                        output = await run_branch(mode, lambda: group.branch(index))
             except ElsabroError as error:
                 if isinstance(error, StoreError):
                     raise
@@ -170,8 +172,6 @@ class _Scheduler:
             if asked_to and isinstance(bug, asyncio.CancelledError):
                 raise
             self._halted, self._bug = True, self._bug or bug
-        finally:
-            CURRENT.reset(token)
 
     def _unblock(self, index: int) -> None:
         for dependent in self._dependents.get(index, ()):
@@ -193,5 +193,5 @@ class _Scheduler:
     async def _count_wave(self, wave: int) -> None:
         self._left_in_wave[wave] -= 1
         if not self._left_in_wave[wave] and not self._halted:
-            CURRENT.set(self._scope.branch(f"wave-{wave}"))
-            await checkpoints.mark("WAVE_COMPLETE")
+            with durable.inside(self._scope.branch(f"wave-{wave}")):
+                await checkpoints.mark("WAVE_COMPLETE")

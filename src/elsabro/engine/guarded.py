@@ -13,13 +13,15 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
+from elsabro import durable
 from elsabro.contracts.retry import backoff
+from elsabro.durable import Container, note, sleep
 from elsabro.engine import checkpoints, gates
 from elsabro.engine.scope import current
-from elsabro.engine.steps import Container, note, sleep
 from elsabro.model.errors import ElsabroError, Severity, StoreError
+from elsabro.model.keys import lineage, parent_of
 from elsabro.model.policies import RetryPolicy
-from elsabro.model.state import RunState, lineage
+from elsabro.model.state import RunState
 from elsabro.model.status import SETTLED, NodeStatus
 from elsabro.model.values import Json, plain
 
@@ -134,7 +136,7 @@ def _confirmed_since(state: RunState, key: str, seq: int) -> bool:
     return any(
         (asking.closed_seq or 0) > seq and asking.interrupt.trigger in _CONFIRMING_TRIGGERS
         for asked, asking in state.questions.items()
-        if asked.rpartition("/")[0] in around
+        if parent_of(asked) in around
     )
 
 
@@ -158,8 +160,8 @@ async def _retrying(policy: RetryPolicy, work: Callable[[], Awaitable[Any]]) -> 
             try:
                 return await work()
             except ElsabroError as error:
-                run, key = attempts.scope.run, attempts.scope.next_key("retry.scheduled")
-                replayed = key in run.state.memos  # then the state also holds the later attempts
+                run, scheduled = attempts.scope.run, durable.memo("retry.scheduled", bool)
+                replayed = scheduled.exists  # then the state also holds the later attempts
                 if not replayed and run.state.began_destructive(attempts.key):
                     raise
                 if attempt >= policy.attempts or error.severity is Severity.CRITICAL:
@@ -167,7 +169,7 @@ async def _retrying(policy: RetryPolicy, work: Callable[[], Awaitable[Any]]) -> 
                     raise
                 delay = backoff(policy, attempt, random.random())
                 if not replayed:
-                    run.remember(key, True)
+                    scheduled.set(True)
                     info = plain(error.info)
                     note("retry.scheduled", attempt=attempt, delayMs=delay * 1000, error=info)
             await sleep(delay)

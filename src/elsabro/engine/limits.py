@@ -11,8 +11,9 @@ from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
+from elsabro import durable
+from elsabro.durable import outcome
 from elsabro.engine.scope import current
-from elsabro.engine.steps import outcome, record
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import Note
 from elsabro.model.time import Timer
@@ -146,5 +147,5 @@ async def within(seconds: float, work: Callable[[], Awaitable[T]]) -> T:
     async def fail() -> None:
         raise expired
 
-    result: T = await record("timeout", None, fail, key=key)
+    result: T = await durable.step("timeout", None, fail, key=key)
     return result

@@ -9,8 +9,8 @@ from functools import partial
 
 import msgspec
 
-from elsabro.engine.run import LiveRun, log
-from elsabro.engine.scope import detached
+from elsabro.durable import detached, log
+from elsabro.engine.run import LiveRun
 from elsabro.model.events import Note
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.text import printable, question_text
@@ -34,7 +34,7 @@ def announce(run: LiveRun, interrupt: Interrupt) -> None:
 
 
 async def _begin(run: LiveRun, channel: str, send: _Send, interrupt: Interrupt) -> None:
-    await run.journal.commit()  # whoever is told can answer at once
+    await run.flush()  # whoever is told can answer at once
     sending = detached(_send(run, channel, send, interrupt))
     if channel == "callback":  # it may answer, and then waits for the run's release
         run.runtime.callbacks.add(sending)

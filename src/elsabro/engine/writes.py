@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from typing import Literal, TypeVar
 
-from elsabro.engine import checkpoints
-from elsabro.engine.files import Place, Writing, differing, watched, write_detection
+from elsabro.engine import checkpoints, snapshots
+from elsabro.engine.files import Place, Writing, watched, write_detection
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import current
 from elsabro.model.ids import TreeId
-from elsabro.model.state import lineage
+from elsabro.model.keys import lineage
 
 T = TypeVar("T")
 
@@ -42,10 +42,10 @@ async def writing(
         finally:
             folder.writers.remove(call)
             track.at_work.remove(folder)
-            run.runtime.store.keep_hidden()
+            run.store.keep_hidden()
             if call.before and not run.stopping:
                 call.after = await place.record(run, scope.key)
-                if await differing(call.before, call.after):
+                if await snapshots.differing(call.before, call.after):
                     track.wrote.update(lineage(scope.key))
 
 
@@ -79,5 +79,5 @@ async def _before(run: LiveRun, place: Place, key: str) -> TreeId:
         run.may_be_edited = False
         if run.storage.track(run).unsaved_edits:
             await checkpoints.save(run, "FILE_MODIFY", tree=tree)
-            await run.journal.commit()
+            await run.flush()
     return tree

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from elsabro import durable
+from elsabro.durable import note
 from elsabro.engine.files import Folder
 from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import current
-from elsabro.engine.steps import note, record
 from elsabro.engine.workspaces import building
 from elsabro.engine.workspaces.stored import environment
 from elsabro.engine.workspaces.workspace import Workspace
@@ -49,7 +50,7 @@ class Host:
         self._workspace = run.folder if isinstance(run.folder, Workspace) else None
         self.settings = run.settings
         self.trees = run.storage.trees
-        self.locks = (run.runtime.store.folder or run.runtime.sites.folder) / "checks"
+        self.locks = (run.store.folder or run.runtime.sites.folder) / "checks"
         self.workspace_path = str(self._workspace.path) if self._workspace else None
 
     @property
@@ -73,11 +74,10 @@ class Host:
         self, name: str, request: object, action: Callable[[], Awaitable[T]], kind: type[T]
     ) -> T:
         """Do something once, and return what was recorded."""
-        return convert(await record(name, request, action), kind)
+        return convert(await durable.step(name, request, action), kind)
 
     async def in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
-        with self._run.busy():
-            return await self._run.storage.in_thread(work, *arguments)
+        return await self._run.storage.in_thread(work, *arguments)
 
     @asynccontextmanager
     async def waiting_for(self, lock: AbstractAsyncContextManager[None]) -> AsyncIterator[None]:
@@ -115,7 +115,7 @@ class Host:
         return await self.in_thread(read)
 
     def shared_baseline(self, name: str) -> SharedBaseline | None:
-        store = self._run.runtime.store
+        store = self._run.store
         found = store.read(lambda db: shared.get(db, _BASELINES, name, SharedBaseline))
         if not found or found.at < self.now() - _SHARED_FOR_SECONDS:
             return None
@@ -130,8 +130,8 @@ class Host:
                     shared.delete(db, _BASELINES, other)
             shared.put(db, _BASELINES, name, SharedBaseline(document, now))
 
-        self._run.journal.attach(put)
-        await self._run.journal.commit()
+        self._run.attach(put)
+        await self._run.flush()
 
     async def dependencies(self) -> tuple[Folder | None, Dependencies]:
         """The folder to copy the user's dependencies from. A worker has none."""
@@ -215,7 +215,7 @@ def test_double() -> Callable[[], Awaitable[Json]] | None:
     scope = current()
     double = scope.run.runtime.test_double
     action = double.action(scope.node, None) if double else None
-    return partial(record, "checks", None, action) if action else None
+    return partial(durable.step, "checks", None, action) if action else None
 
 
 def _file_name(text: str) -> str:

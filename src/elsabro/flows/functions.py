@@ -8,6 +8,7 @@ from typing import Any, TypeVar, overload
 
 import msgspec
 
+from elsabro import durable
 from elsabro.config import parse_settings
 from elsabro.context import Context
 from elsabro.flows.mentions import agents_named
@@ -16,7 +17,7 @@ from elsabro.model.errors import BadInput, ElsabroError, did_you_mean
 from elsabro.model.events import Source
 from elsabro.model.problems import Problem, refusal
 from elsabro.model.settings import merge
-from elsabro.model.values import convert, decode_hook, to_json
+from elsabro.model.values import convert, decode_hook, digest, to_json
 
 FlowFunction = Callable[..., Awaitable[Any]]
 F = TypeVar("F", bound=FlowFunction)
@@ -65,6 +66,16 @@ def reference(function: FlowFunction, root: Path) -> str:
     return f"{path.relative_to(root) if path.is_relative_to(root) else path}:{inner.__qualname__}"
 
 
+@lru_cache(maxsize=256)
+def _code_digest(function: FlowFunction) -> str:
+    """A digest of the file that defines the function, or of its bytecode if it has no file."""
+    code = inspect.unwrap(function).__code__
+    try:
+        return digest(Path(code.co_filename).read_bytes().hex())
+    except OSError:
+        return digest(code.co_code.hex())
+
+
 def source_of(
     function: FlowFunction, root: Path, config: dict[str, Any], default_agent: str | None
 ) -> Source:
@@ -76,6 +87,7 @@ def source_of(
         reference(function, root),
         config=merge(config, own) if own else config,
         default_agent=default_agent,
+        code=_code_digest(function),
     )
     return _with_agents(source, named, root) if (named := agents_named(function)) else source
 
@@ -138,4 +150,6 @@ def _bind(name: str, value: Any, kind: Any) -> Any:
 async def execute(function: FlowFunction, inputs: dict[str, Any]) -> Any:
     kinds = hints_of(function)
     typed = {name: convert(to_json(value), kinds.get(name, Any)) for name, value in inputs.items()}
-    return await function(Context(), **typed)
+    durable.check_replay(_code_digest(function))
+    with durable.flow_code():
+        return await function(Context(), **typed)

@@ -1,7 +1,6 @@
 """What a journal holds. These names and fields are the stored format: add, but never change.
 
-A *key* is a step's path in its run, such as `build#1/3/implement#1`. It depends on where the
-code stands and never on timing, so a replay finds each result again.
+`model/keys.py` says what a *key* is.
 """
 
 from typing import Any, Literal
@@ -61,6 +60,8 @@ class Source(Struct, frozen=True, omit_defaults=True):
     """The resolved agents that the flow is known to call."""
     default_agent: str | None = None
     """`--agent`: lends its back end to every agent that has none of its own."""
+    code: str | None = None
+    """For a Python flow, a digest of the file that defines it. Store format 1 had none."""
     autonomy: Autonomy = Autonomy()
 
     @property
@@ -196,7 +197,7 @@ class BudgetSet(BaseEvent, tag="budget.set"):
     budget: Budget
 
 
-class Memo(BaseEvent, tag="step.memo"):
+class MemoSet(BaseEvent, tag="step.memo"):
     """What unfinished work needs in order to go on after a crash, such as a conversation's id."""
 
     key: str
@@ -211,6 +212,18 @@ class Note(BaseEvent, tag="note"):
     data: dict[str, Any] = {}
 
 
+Fact = (
+    VariablesSet
+    | FilesChanged
+    | EvidenceGathered
+    | WorkKept
+    | AgentResolved
+    | Spent
+    | BudgetSet
+    | Note
+)
+"""The events that any part of the engine may emit. The others are the kernel's."""
+
 Event = (
     RunCreated
     | RunStarted
@@ -220,13 +233,6 @@ Event = (
     | StepFinished
     | Asked
     | Closed
-    | VariablesSet
-    | FilesChanged
-    | EvidenceGathered
-    | WorkKept
-    | AgentResolved
-    | Spent
-    | BudgetSet
-    | Memo
-    | Note
+    | MemoSet
+    | Fact
 )

@@ -1,7 +1,7 @@
 """A run's state: a pure fold over its events."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
@@ -11,11 +11,14 @@ from elsabro.model.errors import ErrorInfo
 from elsabro.model.evidence import Evidence
 from elsabro.model.ids import RunId, TreeId
 from elsabro.model.interrupts import Interrupt
+from elsabro.model.keys import is_inside, lineage
 from elsabro.model.policies import Budget
 from elsabro.model.status import NodeStatus, RunStatus, check_change
 from elsabro.model.time import moment
-from elsabro.model.values import Json
+from elsabro.model.values import Json, convert
 from elsabro.model.workspaces import Kept, WorkspacePlan
+
+T = TypeVar("T")
 
 DIED = "Its process died."
 """The reason of a stop that its owner had no chance to record."""
@@ -74,12 +77,15 @@ class RunState:
         self.kept: list[Kept] = []
         self.status = RunStatus.INIT
         self.stop: e.RunStopped | None = None
-        self.resumed_seq = self.restored_seq = self.retried_seq = 0
+        self.resumed_seq = self.restored_seq = self.retried_seq = self.source_seq = 0
+        """The latest events that resumed it by hand, restored it, retried it and loaded it."""
+        self.keys_depend_on_python = False
+        """True for a Python flow of store format 1. See `durable/wait_for.py`."""
         self.steps: dict[str, Step] = {}
         self._destructive: dict[str, int] = {}
         """The destructive calls, forgotten ones too, each with the event of its latest start."""
         self.questions: dict[str, Asking] = {}
-        self.memos: dict[str, Json] = {}
+        self._memos: dict[str, Json] = {}
         self.variables: dict[str, Any] = {}
         self.agents: dict[str, AgentSpec] = {}
         self.first_tree: TreeId | None = None
@@ -123,6 +129,7 @@ class RunState:
             case e.RunCreated():
                 self._adopt(event.source)
                 self.inputs, self.created_at, self.remote = event.inputs, event.at, event.remote
+                self.keys_depend_on_python = event.source.kind == "python" and not event.source.code
                 self.title = title_of(event.title, event.inputs, event.source.name)
                 self.workspace = event.workspace or WorkspacePlan(
                     "isolated" if event.remote else "inPlace"
@@ -172,22 +179,22 @@ class RunState:
                 self.kept.append(event.kept)
             case e.AgentResolved():
                 self.agents[event.name] = event.spec
-            case e.Memo():
-                self.memos[event.key] = event.value
+            case e.MemoSet():
+                self._memos[event.key] = event.value
             case e.Spent():
                 self.usage += event.usage
             case e.BudgetSet():
                 self.budget = event.budget
 
     def _adopt(self, source: e.Source) -> None:
-        self.source, self.agents = source, dict(source.agents)
+        self.source, self.agents, self.source_seq = source, dict(source.agents), self.seq
 
     def _forget(self, keys: list[str]) -> None:
         """Drop all that was recorded at or beneath `keys`, and reopen the steps around them."""
         if not keys:
             return
         gone, self.retried_seq = set(keys), self.seq
-        for table in (self.steps, self.questions, self.memos):
+        for table in (self.steps, self.questions, self._memos):
             for key in [k for k in table if not gone.isdisjoint(lineage(k))]:
                 del table[key]
         for key in {outer for inner in keys for outer in lineage(inner)} & self.steps.keys():
@@ -229,17 +236,28 @@ class RunState:
             step.digest and step.ended_at is None for step in self.steps.values()
         )
 
+    def memo(self, key: str, kind: type[T]) -> T | None:
+        """The memo under `key`, as a `kind`."""
+        value = self._memos.get(key)
+        return None if value is None else convert(value, kind)
+
+    def has_memo(self, key: str) -> bool:
+        return key in self._memos
+
+    def memo_keys(self, inside: str) -> list[str]:
+        return [key for key in self._memos if is_inside(key, inside)]
+
     def open_questions(self) -> dict[str, Interrupt]:
         return {key: q.interrupt for key, q in self.questions.items() if q.closed_seq is None}
 
     def began_destructive(self, key: str) -> bool:
         """Whether a destructive call has started inside the step `key`."""
-        return any(k.startswith(f"{key}/") and k in self.steps for k in self._destructive)
+        return any(is_inside(k, key) and k in self.steps for k in self._destructive)
 
     def forgotten_destructive(self, key: str) -> tuple[str, int] | None:
         """The last destructive call inside the step `key` that began and was then forgotten, as a
         failed one is by `resume`. Returns its key and the number of the event that began it."""
-        inside = (pair for pair in self._destructive.items() if pair[0].startswith(f"{key}/"))
+        inside = (pair for pair in self._destructive.items() if is_inside(pair[0], key))
         forgotten = (pair for pair in inside if pair[0] not in self.steps)
         return max(forgotten, key=lambda pair: pair[1], default=None)
 
@@ -251,13 +269,6 @@ def title_of(given: str | None, inputs: dict[str, Any], flow: str) -> str:
     """The first line of `given`, or else of the first text input, or else the flow's name."""
     texts = (text.strip() for text in (given, *inputs.values()) if isinstance(text, str))
     return next(filter(None, texts), flow)[:_MAX_TITLE].splitlines()[0].rstrip()
-
-
-def lineage(key: str) -> Iterator[str]:
-    """A key, and then those around it, from the inside out."""
-    while key:
-        yield key
-        key = key.rpartition("/")[0]
 
 
 def closed(interrupt: Interrupt, event: e.Closed) -> Interrupt:

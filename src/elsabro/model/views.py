@@ -11,7 +11,8 @@ from elsabro.model.events import Event, NodeOutline, Note
 from elsabro.model.evidence import Evidence, Verdict
 from elsabro.model.ids import RunId
 from elsabro.model.interrupts import Interrupt
-from elsabro.model.state import RunState, Step, lineage
+from elsabro.model.keys import lineage
+from elsabro.model.state import RunState, Step
 from elsabro.model.status import NodeStatus, RunStatus
 from elsabro.model.time import moment
 from elsabro.model.values import Json, plain
@@ -84,7 +85,7 @@ def _summary_fields(state: RunState) -> dict[str, Any]:
 
 def _workspace_of(state: RunState) -> WorkspaceSummary:
     plan = state.workspace
-    path = state.memos.get(ROOT_PATH) if state.isolated else plan.checkout
+    path = state.memo(ROOT_PATH, str) if state.isolated else plan.checkout
     return WorkspaceSummary(plan.mode, path, plan.git.head if plan.git else None, state.branch)
 
 

@@ -120,3 +120,19 @@ class Diff(Struct, frozen=True):
     def patch(self) -> bytes:
         """What `git apply` takes."""
         return b"".join(self.patches)
+
+
+class Build(Struct, frozen=True):
+    """The memo at a workspace's key, from its first use until its work is merged."""
+
+    origin: TreeId
+    """The tree that it is built from."""
+    base: TreeId
+    """Its files once `workspace.setup` had run."""
+    opened: int
+    """Tells this use of the key from one that was merged before the flow was edited."""
+    built: str
+    """Names the latest build, on whichever machine."""
+    git: GitPosition | None = None
+    hidden: tuple[str, ...] = (".venv", "node_modules")
+    """Paths that its snapshots do not look at. Store format 1 had no such field, and hid these."""

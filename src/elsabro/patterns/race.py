@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, Generic, Self, TypeVar
 
-from elsabro.engine.scope import current
+from elsabro import durable
 
 T = TypeVar("T")
 
@@ -28,12 +28,11 @@ class Race(Generic[T]):
 
     async def next(self) -> T:
         """The result of the job that ends first."""
-        scope = current()
-        key = scope.next_key("race")
-        if (winner := scope.run.state.memos.get(key)) not in self._running:
+        first = durable.memo("race", int)
+        if (winner := first.get()) is None or winner not in self._running:
             await asyncio.wait(self._running.values(), return_when=asyncio.FIRST_COMPLETED)
             winner = next(number for number, task in self._running.items() if task.done())
-            scope.run.remember(key, winner)
+            first.set(winner)
         return await self._running.pop(winner)
 
     async def __aenter__(self) -> Self:

@@ -6,12 +6,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from elsabro import durable
+from elsabro.durable import as_error, first_time, note, note_once
 from elsabro.engine.calls.agents import agent_spec, backend_of
-from elsabro.engine.failures import as_error
 from elsabro.engine.scope import current
-from elsabro.engine.steps import first_time, note, note_once
 from elsabro.model.errors import BadInput, ElsabroError
-from elsabro.model.state import lineage
+from elsabro.model.keys import is_inside, lineage
 from elsabro.model.status import SUCCEEDED, NodeStatus
 from elsabro.model.values import Json, plain, to_json
 from elsabro.patterns import auto
@@ -78,7 +78,7 @@ def failure(result: CollabResult) -> ElsabroError:
     failed = [
         step
         for key, step in steps.items()
-        if key.startswith(f"{scope.key}/") and step.node and step.kind in ("agent", "shell")
+        if is_inside(key, scope.key) and step.node and step.kind in ("agent", "shell")
         if step.status is NodeStatus.FAILED and not made_good(key)
     ]
     causes = [f" {step.node} failed: {step.error.message}" for step in failed if step.error]
@@ -90,7 +90,9 @@ def failure(result: CollabResult) -> ElsabroError:
         f"`elsabro logs {scope.run.id}` has the transcript. `elsabro resume` {again}.",
         output=plain(result),
     )
-    ends = [key for key in scope.run.state.memos if key.startswith(f"{scope.key}/{_END}")]
+    ends = [
+        key for key in scope.run.state.memo_keys(scope.key) if key.startswith(f"{scope.key}/{_END}")
+    ]
     error.origins = (*(step.key for step in failed), *ends) if failed else (scope.key,)
     return error
 
@@ -119,7 +121,7 @@ async def _play(team: Team, pattern: Callable[[], Awaitable[Outcome]]) -> Collab
     about = {"pattern": team.pattern, "task": team.task}
     note_once("collaboration.started", **about)
     try:
-        outcome = await pattern()
+        outcome = await durable.run_flow_code(pattern)
         if not isinstance(outcome, Outcome):
             message = f"{team.pattern} returned a {type(outcome).__name__}."
             raise BadInput("INVALID_PATTERN", message, "Return `Outcome(success, result)`.")

@@ -12,15 +12,16 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from elsabro import durable
 from elsabro.contracts.aggregate import Policy
+from elsabro.durable import Container, note_once
 from elsabro.engine import checkpoints, commands, gates
 from elsabro.engine.calls import Call, agent_action, agent_spec
 from elsabro.engine.groups import Group, run_group
 from elsabro.engine.guarded import run_guarded
 from elsabro.engine.limits import within
+from elsabro.engine.merging import run_branch
 from elsabro.engine.scope import current
-from elsabro.engine.steps import Container, note_once
-from elsabro.engine.workspaces.branches import run_branch
 from elsabro.model.annotations import revive, schema_of
 from elsabro.model.errors import BadInput, ElsabroError, StoreError
 from elsabro.model.values import Json
@@ -54,6 +55,7 @@ class MemberFailed(ElsabroError):
         self.role, self.origins = role, cause.origins
 
 
+@durable.called_by_flows
 class Team:
     def __init__(self, pattern: str, task: str) -> None:
         self.pattern = pattern
@@ -118,7 +120,9 @@ class Team:
     ) -> list[T | MemberFailed]:
         """Run jobs at once, each when those that it `needs` have succeeded. All get to end."""
         names = [f"job-{index}" for index in range(len(jobs))]
-        group = Group(len(jobs), lambda i: jobs[i](), names, needs or {}, limit, _ALL_END)
+        group = Group(
+            len(jobs), lambda i: durable.run_flow_code(jobs[i]), names, needs or {}, limit, _ALL_END
+        )
         with Container(name, "stage", node=name):
             results = await run_group(group)
             for index, error in results.failures.items():
@@ -170,10 +174,7 @@ class Team:
 
         It needs no commit of its own: it is in the journal before any result that rests on it.
         """
-        key, memos = current().next_key(name), self._run.state.memos
-        if key not in memos:
-            self._run.remember(key, pick())
-        drawn: T = memos[key]
+        drawn: T = durable.memo(name, Json).once(pick)
         return drawn
 
     def random(self) -> random.Random:
@@ -216,15 +217,16 @@ class Team:
 
     def _template(self, name: str, own: str | None) -> str:
         """A built-in one is kept with the run, so that an upgrade repeats no call."""
-        run, key = self._run, f"prompt:{name}"
-        if (template := run.settings.collaboration.prompts.get(name, own)) is not None:
+        if (template := self._run.settings.collaboration.prompts.get(name, own)) is not None:
             return template
-        if key not in run.state.memos:
+
+        def built_in() -> str:
             if (template := prompting.built_in().get(name)) is None:
                 hint = f"Write .planning/prompts/{name}.md, or pass `template`."
                 raise BadInput("INVALID_PROMPT", f"There is no prompt {name}.", hint)
-            run.remember(key, template)
-        return str(run.state.memos[key])
+            return template
+
+        return self._run.memo(f"prompt:{name}", str).once(built_in)
 
     async def _turn(
         self,

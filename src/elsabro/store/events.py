@@ -5,41 +5,24 @@ import zlib
 import msgspec
 
 from elsabro.model.events import Event
-from elsabro.model.ids import RunId
 from elsabro.model.values import decode_hook, encode_hook
 from elsabro.store.database import Sql, damaged
-from elsabro.store.runs import RunRow, lost
+from elsabro.store.runs import RunRow
 
-_SPAN = 2**32
-_COMPRESS_ABOVE = 600
-_APPEND = "INSERT INTO events SELECT ?, ?, ? FROM runs WHERE number = ? AND id = ? AND epoch = ?"
+SPAN = 2**32
+"""A row's id is its run's number times this, plus the number of its first event."""
 
 encode = msgspec.json.Encoder(enc_hook=encode_hook).encode
 _decode_lines = msgspec.json.Decoder(Event, dec_hook=decode_hook).decode_lines
 
 
-def pack(lines: list[bytes]) -> bytes:
-    data = b"\n".join(lines)
-    if len(data) > _COMPRESS_ABOVE:
-        import zstandard
-
-        return zstandard.compress(data, 1)
-    return data
-
-
-def append(db: Sql, run_id: RunId, number: int, epoch: int, seq: int, data: bytes) -> None:
-    """Raises unless `epoch` is still the run's. `seq` is the number of the first event in `data`."""
-    if not db.count(_APPEND, number * _SPAN + seq, zlib.crc32(data), data, number, run_id, epoch):
-        raise lost(run_id)
-
-
 def read(db: Sql, run: RunRow, after: int = 0, until: int | None = None) -> list[Event]:
     """The events that follow number `after`, which is 0 or where an earlier read ended."""
-    base = run.number * _SPAN
+    base = run.number * SPAN
     rows = db.rows(
         "SELECT id, crc, data FROM events WHERE id > ? AND id <= ? ORDER BY id",
         base + after,
-        base + min(_SPAN - 1, _SPAN if until is None else until),
+        base + min(SPAN - 1, SPAN if until is None else until),
     )
     events: list[Event] = []
     decompress = None
@@ -52,7 +35,7 @@ def read(db: Sql, run: RunRow, after: int = 0, until: int | None = None) -> list
 
             decompress = zstandard.ZstdDecompressor().decompress
         events += _decode_lines(decompress(data) if decompress and data[:1] != b"{" else data)
-    if after + len(events) < min(max(run.seq, 1), _SPAN if until is None else until):
+    if after + len(events) < min(max(run.seq, 1), SPAN if until is None else until):
         raise damaged(f"the log of {run.id} ends early, at event {after + len(events)}")
     return events if until is None else events[: until - after]
 
@@ -60,9 +43,9 @@ def read(db: Sql, run: RunRow, after: int = 0, until: int | None = None) -> list
 def last_commit(db: Sql, number: int) -> int | None:
     """Grows with each commit to the run's journal."""
     query = "SELECT max(id) FROM events WHERE id >= ? AND id < ?"
-    last: int | None = db.rows(query, number * _SPAN, (number + 1) * _SPAN)[0][0]
+    last: int | None = db.rows(query, number * SPAN, (number + 1) * SPAN)[0][0]
     return last
 
 
 def delete(db: Sql, number: int) -> None:
-    db.rows("DELETE FROM events WHERE id >= ? AND id < ?", number * _SPAN, (number + 1) * _SPAN)
+    db.rows("DELETE FROM events WHERE id >= ? AND id < ?", number * SPAN, (number + 1) * SPAN)

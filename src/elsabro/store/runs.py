@@ -221,6 +221,10 @@ def set_cancel(db: Sql, run_id: RunId, reason: str | None) -> None:
     db.rows("UPDATE runs SET cancel = ? WHERE id = ?", reason, run_id)
 
 
+def heartbeat(db: Sql, run_id: RunId, now: float) -> None:
+    db.rows("UPDATE runs SET updated = ? WHERE id = ? AND owner IS NOT NULL", now, run_id)
+
+
 def signals(db: Sql, owner: int) -> dict[RunId, tuple[int, str | None]]:
     """The epoch, and any request to cancel, of each run that `owner` holds."""
     rows = db.rows("SELECT id, epoch, cancel FROM runs WHERE owner = ?", owner)

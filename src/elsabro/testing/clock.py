@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
 
-from elsabro.engine.scope import detached
+from elsabro.durable import detached
 from elsabro.model.time import Clock, Timer
 
 _TICKS = 40

@@ -8,7 +8,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from elsabro.model.events import Outline
-from elsabro.model.state import Step, lineage
+from elsabro.model.keys import lineage
+from elsabro.model.state import Step
 
 
 @dataclass(slots=True)

@@ -12,7 +12,8 @@ from msgspec import Struct
 from elsabro.model import events as e
 from elsabro.model.agents import Usage
 from elsabro.model.errors import ErrorInfo
-from elsabro.model.state import Step, lineage
+from elsabro.model.keys import lineage
+from elsabro.model.state import Step
 from elsabro.model.status import NodeStatus, RunStatus
 from elsabro.model.time import moment
 from elsabro.model.values import Json

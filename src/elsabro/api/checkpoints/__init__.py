@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from msgspec import structs
 
 from elsabro.api.checkpoints.points import Point, point_at, present, summary_of
+from elsabro.durable import log
 from elsabro.engine.checkpoints import retention
 from elsabro.engine.checkpoints.labels import check_name, standalone
 from elsabro.engine.files import Storage
-from elsabro.engine.run import log
 from elsabro.engine.runtime import Runtime
 from elsabro.model.checkpoints import (
     CheckpointDocument,
@@ -38,7 +38,7 @@ class Checkpoints:
 
     @property
     def _storage(self) -> Storage:
-        return self._runtime.part(Storage)
+        return self._runtime.storage
 
     def report_progress(self, callback: Callable[[int, int], object] | None) -> None:
         """`callback` is told, in a thread, how many files and bytes a snapshot has read."""
@@ -181,7 +181,7 @@ class Checkpoints:
         settings, now = runtime.settings.checkpointing, runtime.clock.now()
         labels, ended = await runtime.store.write(lambda db: retention.prune(db, settings, now))
         runtime.store.database.reclaim()
-        await self._storage.drop_workspaces(ended, idle_seconds=0)
+        await self._storage.drop_workspaces(self._runtime.sites, ended, idle_seconds=0)
         return Pruned(labels, ended, await self._storage.sweep())
 
     async def verify(self, *, repair: bool = False) -> Verification:
@@ -204,7 +204,7 @@ async def changed_since(
     runtime: Runtime, run_id: RunId, tree: TreeId, workspace: str | None
 ) -> list[str]:
     """Paths of the run's files, or of those in a branch's `workspace`, that differ from `tree`."""
-    storage = runtime.part(Storage)
+    storage = runtime.storage
     with storage.in_use():
         now = (await present(runtime, run_id, workspace)).label.tree
         return await storage.in_thread(storage.trees.changed_files, tree, now)

@@ -8,7 +8,6 @@ import msgspec
 from msgspec import structs
 
 from elsabro.api.checkpoints.points import Point
-from elsabro.engine.files import Storage
 from elsabro.engine.runtime import Runtime
 from elsabro.model import checkpoints as model
 from elsabro.model.checkpoints import CheckpointDocument, Difference
@@ -31,7 +30,7 @@ async def document_of(runtime: Runtime, point: Point) -> CheckpointDocument:
     stored, label, state = point.stored, point.label, point.state
     if label.document:
         return msgspec.json.decode(label.document, type=CheckpointDocument)
-    storage = runtime.part(Storage)
+    storage = runtime.storage
     snapshot = await storage.in_thread(storage.trees.snapshot, point.files())
     start = (state and state.first_tree) or label.tree
     artifacts = await storage.in_thread(storage.trees.changed_files, start, label.tree)
@@ -130,7 +129,7 @@ def _history(db: Sql, point: Point) -> list[dict[str, Json]]:
 
 async def difference(runtime: Runtime, first: Point, second: Point) -> Difference:
     old, new = await document_of(runtime, first), await document_of(runtime, second)
-    storage, changes = runtime.part(Storage), []
+    storage, changes = runtime.storage, []
     if first.label.tree and second.label.tree:
         changes = await storage.in_thread(storage.trees.diff, first.label.tree, second.label.tree)
     return Difference(

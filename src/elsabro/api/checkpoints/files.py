@@ -62,7 +62,7 @@ async def in_checkout(
     runtime: Runtime, settings: Settings, target: Target, now: RunState | None, later: list[Event]
 ) -> FileRestore:
     """Plan a restore of the checkout itself. `later` is the run's journal after the target."""
-    checkout, storage = runtime.checkout, runtime.checkout.storage
+    checkout, storage = runtime.checkout, runtime.storage
     covered = now.first_tree if now and target.own_changes else None
     scan = await checkout.scan(settings, covered, full=True)
     if target.tree is None:
@@ -93,7 +93,7 @@ async def with_outside_edits(
     runtime: Runtime, settings: Settings, tree: TreeId, events: Sequence[Event], favour: Side
 ) -> TreeId:
     """Return `tree` with each change among `events` that the run's own steps did not make."""
-    merge = runtime.checkout.storage.merge
+    merge = runtime.storage.merge
     for event in events:
         if isinstance(event, FilesChanged) and event.outside and event.outside != event.tree:
             tree, _ = await merge(settings, event.outside, tree, event.tree, favour)
@@ -104,7 +104,7 @@ async def in_workspace(
     runtime: Runtime, settings: Settings, target: Target, now: RunState, then: RunState
 ) -> FileRestore:
     """Plan the reset of an isolated run's workspace, and the removal of its work from the checkout."""
-    storage = runtime.checkout.storage
+    storage = runtime.storage
     present, _ = await StoredWorkspace(runtime, now).look(settings)
     if target.tree is None:
         return FileRestore(present, present)
@@ -126,7 +126,7 @@ async def _take_out(
     work: TreeId,
     restore: FileRestore,
 ) -> None:
-    storage = runtime.checkout.storage
+    storage = runtime.storage
     if not storage.differ(record.tree, work):
         return
     ours = (await runtime.checkout.scan(settings, record.tree, full=True)).tree

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from elsabro import durable
 from elsabro.api.checkpoints import timeline
 from elsabro.api.checkpoints.points import Point, history_of
 from elsabro.config import load_config, parse_settings
@@ -18,7 +19,7 @@ from elsabro.model.ids import RunId, TreeId, new_id
 from elsabro.model.state import RunState
 from elsabro.model.status import RunStatus
 from elsabro.model.workspaces import WorkspacePlan
-from elsabro.store import blobs, checkpoints, events, location, open_store, runs
+from elsabro.store import blobs, checkpoints, location, open_store
 from elsabro.store.checkpoints import Label
 from elsabro.store.database import Sql
 from elsabro.store.folder import IN_CHECKOUT
@@ -31,7 +32,7 @@ _DRAFT = ".elsabro-unfinished-fork"
 
 
 async def fork(runtime: Runtime, point: Point, into: str | os.PathLike[str] | None) -> Forked:
-    storage, root, now = runtime.checkout.storage, runtime.root, round(runtime.clock.now(), 3)
+    storage, root, now = runtime.storage, runtime.root, round(runtime.clock.now(), 3)
     run_id = RunId(new_id("run")) if point.state else None
     label = Label(new_checkpoint_id(), "INIT", now, RunStatus.PAUSED, point.files(), run_id)
     beside = root.with_name(f"{root.name}-fork-{label.id[4:10]}")
@@ -50,7 +51,7 @@ async def fork(runtime: Runtime, point: Point, into: str | os.PathLike[str] | No
 
 
 async def _fill_store(runtime: Runtime, point: Point, label: Label, draft: Path) -> None:
-    state, storage = point.state, runtime.checkout.storage
+    state, storage = point.state, runtime.storage
     kept = {point.files()} | (
         runtime.store.read(lambda db: checkpoints.pins(db, state.id)) if state else set()
     )
@@ -130,9 +131,7 @@ def _journal(
 
 def _insert_run(db: Sql, label: Label, flow: str, journal: list[Event], trees: set[TreeId]) -> None:
     assert label.run is not None
-    number = runs.insert(db, label.run, flow, 0, label.created)
-    events.append(db, label.run, number, 1, 1, events.pack(list(map(events.encode, journal))))
-    runs.release(db, label.run, RunStatus.PAUSED, label.created, len(journal), None)
+    durable.insert_paused_run(db, label.run, flow, journal, label.created)
     for tree in trees:
         checkpoints.pin(db, label.run, tree)
     checkpoints.insert(db, label)

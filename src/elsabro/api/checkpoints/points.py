@@ -10,8 +10,9 @@ from elsabro.model.checkpoints import CheckpointSummary
 from elsabro.model.errors import Conflict
 from elsabro.model.events import Event, RunStopped, StepFinished
 from elsabro.model.ids import RunId, TreeId
+from elsabro.model.keys import lineage
 from elsabro.model.settings import Settings
-from elsabro.model.state import RunState, fold, lineage
+from elsabro.model.state import RunState, fold
 from elsabro.model.status import RunStatus
 from elsabro.model.time import moment
 from elsabro.model.workspaces import ROOT
@@ -92,7 +93,7 @@ async def present(runtime: Runtime, run_id: RunId | None, workspace: str | None 
     history, state = [], None
     if run_id:
         if (own := runtime.live.get(run_id)) and not own.stopping:
-            await own.journal.commit()
+            await own.flush()
         history = history_of(runtime, run_id)
         state = fold(run_id, history)
         row = runtime.store.read(lambda db: runs.get(db, run_id))

@@ -12,14 +12,15 @@ from functools import partial
 
 from msgspec import structs
 
-from elsabro import config
+from elsabro import config, durable
 from elsabro.api.checkpoints import files, timeline
 from elsabro.api.checkpoints.files import FileRestore, Target, refuse_if_busy
 from elsabro.api.checkpoints.points import history_of, point_at, settings_for
-from elsabro.engine import mail
+from elsabro.durable import log
+from elsabro.engine import opening
 from elsabro.engine.checkpoints.labels import standalone
 from elsabro.engine.delivery.to_checkout import set_delivered
-from elsabro.engine.run import LiveRun, log
+from elsabro.engine.run import LiveRun
 from elsabro.engine.runtime import Runtime
 from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.checkpoints import HeadMove, LeftOut, Restored
@@ -29,15 +30,12 @@ from elsabro.model.events import (
     FilesChanged,
     Note,
     RunRestored,
-    RunStarted,
-    RunStopped,
     Source,
 )
 from elsabro.model.ids import CheckpointId, RunId
 from elsabro.model.state import RunState, fold
 from elsabro.model.status import RunStatus
-from elsabro.model.workspaces import ROOT
-from elsabro.store import checkpoints, interrupts, runs
+from elsabro.store import checkpoints, runs
 from elsabro.store.checkpoints import Label, Move, Stored
 from elsabro.store.database import Sql
 from elsabro.workspace.trees import file_delta, shown
@@ -95,7 +93,7 @@ async def _go_back(runtime: Runtime, request: _Request, dry_run: bool) -> Restor
     if then := request.then:
         runtime.store.read(lambda db: runs.check_reachable(db, then.id))
     async with AsyncExitStack() as held:
-        held.enter_context(runtime.checkout.storage.in_use())
+        held.enter_context(runtime.storage.in_use())
         run = None
         if not dry_run:
             await held.enter_async_context(runtime.checkout.changing())
@@ -105,11 +103,11 @@ async def _go_back(runtime: Runtime, request: _Request, dry_run: bool) -> Restor
                 # Files in the checkout can be put back under a process that waits with its run.
                 optional = not (request.state or then.isolated)
                 with suppress(*[Conflict] * optional):
-                    run = await held.enter_async_context(runtime.claimed(then.id))
+                    run = await held.enter_async_context(opening.claimed(runtime, then.id))
             if run and run.state.isolated:
                 await run.folder.record(run, "", full=True)
             if run:
-                await run.journal.commit()
+                await run.flush()
         return await _Restore(runtime, request, run).carry_out(dry_run)
 
 
@@ -142,10 +140,8 @@ class _Restore:
             move = planned.move or Move(planned.present, planned.present, [])
             left = await runtime.checkout.move(move, run, partial(self._record, planned, undo))
         finally:
-            if run and run.journal.failure is None:
-                await run.journal.commit()
-                refolded = fold(run.id, history_of(runtime, run.id))
-                vars(run.state).update(vars(refolded), branch=run.state.branch)
+            if run:
+                await durable.reload_state(run)
         if run:
             await self._bring_files_in_line(run)
         return self._report(planned, left, undo.id)
@@ -174,39 +170,28 @@ class _Restore:
             self._mark_left_behind(db, self._request.then, undo.created)
 
     def _take_run_back(self, run: LiveRun, planned: FileRestore, undo: Label) -> None:
-        request, memos = self._request, dict(run.state.memos)
+        request = self._request
         data = {"checkpointId": undo.id, "event": undo.event, "name": None}
         run.emit(Note("checkpoint.saved", data=data))
         if request.state and request.then:
-            self._take_state_back(run, request.then, undo.created)
+            self._take_state_back(run, request.then)
         run.storage.keep(run, planned.result)
         run.emit(FilesChanged("", planned.result))
-        if not run.state.isolated:
-            return
-        # The workspace's memos go with its files. Without its build's name, it is reset on entry.
-        then = request.then.memos if request.then and request.files.tree else memos
-        build = then.get(ROOT) or (None if request.state else memos.get(ROOT))
-        run.remember(ROOT, build and build | {"built": ""})
-        run.remember(f"{ROOT}/git", then.get(f"{ROOT}/git"))
-        run.remember(f"{ROOT}/safe", planned.present)
+        if run.state.isolated and isinstance(run.folder, Workspace) and self._now:
+            # The workspace's memos go with its files.
+            then = request.then if request.then and request.files.tree else self._now
+            run.folder.follow_restore(then, keep_build=not request.state, safe=planned.present)
 
-    def _take_state_back(self, run: LiveRun, then: RunState, now: float) -> None:
-        label, source = self._label, self._request.source
+    def _take_state_back(self, run: LiveRun, then: RunState) -> None:
+        label = self._label
         # A ROLLBACK that a fallback took in the middle of a call is a checkpoint like any other.
         undoes = bool(label and label.event == "ROLLBACK" and then.status is not RunStatus.ACTIVE)
-        mail.withdraw(run, list(run.state.questions), "superseded", "its run was restored")
         if undoes:
             forget = [] if then.over else timeline.used_approvals(then, self._later)
         else:
             forget = timeline.to_forget(then, self._later)
-        run.emit(RunRestored(then.seq, label.id if label else None, forget, undoes))
-        if source:
-            run.emit(RunStarted(source=source))
-            run.emit(RunStopped(RunStatus.PAUSED))
-        for question in then.open_questions().values() if undoes else ():
-            run.journal.attach(partial(interrupts.reopen, interrupt=question))
-        status = then.status if undoes else RunStatus.PAUSED
-        run.journal.attach(lambda db: runs.set_status(db, run.id, status, now))
+        event = RunRestored(then.seq, label.id if label else None, forget, undoes)
+        durable.record_restore(run, event, then, self._request.source)
 
     async def _bring_files_in_line(self, run: LiveRun) -> None:
         """Reset the workspace now, so that a person finds it as the checkpoint has it."""

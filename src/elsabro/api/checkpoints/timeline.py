@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from elsabro.engine.steps import CALLS
+from elsabro.durable import CALLS
 from elsabro.model.answers import GATES
 from elsabro.model.errors import BadInput, did_you_mean
 from elsabro.model.events import Event, FilesChanged, StepFinished, StepStarted
 from elsabro.model.ids import TreeId
-from elsabro.model.state import RunState, Step, lineage, timeline
+from elsabro.model.keys import StepKey, lineage
+from elsabro.model.state import RunState, Step, timeline
 from elsabro.model.views import node_around
 
 _BEFORE_ANY_WORK = re.compile(r"^$|/before$|/checkpoint-PHASE_START#\d+$")
@@ -47,13 +48,8 @@ def used_approvals(then: RunState, later: Sequence[Event]) -> list[str]:
 
 def _any_in_line(key: str, others: Iterable[str]) -> bool:
     """Whether any of them is not in a branch that runs beside that of `key`."""
-    own = key.split("/")
-    for other in others:
-        # Only a step has a "#" in its part of a key: a branch, an item and a task have none.
-        fork = next((a + b for a, b in zip(own, other.split("/"), strict=False) if a != b), "#")
-        if "#" in fork:
-            return True
-    return False
+    own = StepKey(key)
+    return any(not own.is_rival_of(StepKey(other)) for other in others)
 
 
 def _is_call(event: Event | None) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from elsabro.cli.lines import Line, brief, duration, status_word, styled
 from elsabro.cli.views.steps import name_of
 from elsabro.model import events as e
-from elsabro.model.state import lineage
+from elsabro.model.keys import lineage
 from elsabro.model.text import question_title
 from elsabro.model.values import text_of
 from elsabro.model.views import log_entry

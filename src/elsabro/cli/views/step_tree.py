@@ -9,7 +9,8 @@ from itertools import islice
 from elsabro.cli.lines import brief, cost
 from elsabro.model import events as e
 from elsabro.model.agents import Usage
-from elsabro.model.state import RunState, Step, lineage
+from elsabro.model.keys import lineage
+from elsabro.model.state import RunState, Step
 from elsabro.model.status import NodeStatus
 from elsabro.model.views import node_around
 

@@ -10,6 +10,8 @@ outcome, so only they may look at what other runs and processes share.
 
 from functools import partial
 
+from elsabro import durable
+from elsabro.durable import Container
 from elsabro.engine.calls import replies
 from elsabro.engine.calls.admission import with_admission
 from elsabro.engine.calls.agents import agent_spec
@@ -23,8 +25,6 @@ from elsabro.engine.calls.job import Job, Layer, Proceed
 from elsabro.engine.calls.rate_limits import with_rate_limit
 from elsabro.engine.calls.retry import with_retry
 from elsabro.engine.guarded import Action
-from elsabro.engine.scope import CURRENT, Scope, current
-from elsabro.engine.steps import Container
 from elsabro.model.errors import ElsabroError
 from elsabro.model.status import NodeStatus
 from elsabro.model.values import Json
@@ -72,15 +72,9 @@ async def call_agent(call: Call) -> Outcome:
     """
     if call.schema is not None:
         replies.validator_of(call.schema)  # a bad schema is refused before anything is spent
-    outer = current()
-    scope = Scope(outer.run, outer.next_key("call"), outer.options, outer.node, outer.in_step)
-    token = CURRENT.set(scope)
-    try:
-        outcome = await _pipeline(Job(call, Edits()))
-    except ElsabroError as error:
-        error.origins = (scope.key,)  # `resume` forgets every attempt, and so has fresh limits
-        raise
-    finally:
-        CURRENT.reset(token)
-    outer.last = scope.last
-    return outcome
+    with durable.nested("call") as key:
+        try:
+            return await _pipeline(Job(call, Edits()))
+        except ElsabroError as error:
+            error.origins = (key,)  # `resume` forgets every attempt, and so has fresh limits
+            raise

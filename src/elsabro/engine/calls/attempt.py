@@ -1,13 +1,15 @@
 """The layers that give one attempt its record, its files and its time limits."""
 
+from typing import Any
+
 from msgspec import structs
 
+from elsabro import durable
 from elsabro.engine.calls.agents import backend_of
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Job, Proceed
 from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import current
-from elsabro.engine.steps import record
 from elsabro.model.errors import ElsabroError
 from elsabro.model.values import Json
 
@@ -18,7 +20,7 @@ _IDLE_TIMEOUT_SECONDS = 10 * 60
 async def with_record(job: Job, proceed: Proceed) -> Outcome:
     """Run the attempt as one recorded step. A refusal is recorded like any other failure."""
     run, attempt, agent = job.run, job.attempt, job.call.agent
-    held_key = f"{attempt.key}/held"
+    held = run.memo(f"{attempt.key}/held", dict[str, Any])
 
     async def action() -> Json:
         if error := attempt.given_up:
@@ -26,18 +28,18 @@ async def with_record(job: Job, proceed: Proceed) -> Outcome:
             raise ElsabroError.from_info(structs.replace(error.info, details=details))
         attempt.backend = backend_of(agent, job.spec)
         outcome = await proceed(job)
-        if outcome.held or held_key in run.state.memos:
-            run.remember(held_key, run.secrets.redact(outcome.held))
+        if outcome.held or held.exists:
+            held.set(run.secrets.redact(outcome.held))
         return outcome.output
 
     if job.spec.access != "read":
         current().options.folder.isolate()
     if attempt.earlier is not None:
         job.edits.lose_track()
-    output = await record(
+    output = await durable.step(
         "attempt", attempt.request, action, kind="agent", agent=agent, key=attempt.key
     )
-    return Outcome(output, held=run.state.memos.get(held_key))
+    return Outcome(output, held=held.get())
 
 
 async def with_workspace(job: Job, proceed: Proceed) -> Outcome:

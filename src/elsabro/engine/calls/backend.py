@@ -5,12 +5,12 @@ from typing import Literal
 from msgspec import structs
 
 from elsabro.agents.protocol import Session
+from elsabro.durable import note
 from elsabro.engine.calls import replies, tools
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Job
 from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import Scope, current
-from elsabro.engine.steps import note
 from elsabro.model.events import Note
 from elsabro.processes import Launcher
 
@@ -37,7 +37,7 @@ async def call_backend(job: Job) -> Outcome:
         judge=judge,
         continues=pending.call if (pending := judge.pending) else None,
         max_usd=attempt.reservation.take_share(),
-        stored=job.run.journal.commit,
+        stored=job.run.flush,
         workspaces=None if folder.path == runtime.root else runtime.sites.folder,
     )
     note(

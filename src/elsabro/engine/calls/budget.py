@@ -4,8 +4,9 @@ from typing import Any
 
 from msgspec import structs
 
+from elsabro import durable
 from elsabro.contracts.budget import Reached
-from elsabro.engine import gates, mail
+from elsabro.engine import gates
 from elsabro.engine.calls.agents import agents_of
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Job, Proceed
@@ -76,18 +77,19 @@ def set_budget(run: LiveRun, written: Budget, max_usd: float | None, max_calls: 
     if question := run.state.open_questions().get(key):
         data = {"limit": getattr(budget_of(run), _FIELDS[question.display.data["name"]])}
         now = run.clock.now()
-        mail.deliver(
+        durable.deliver(
             run, [Closed(key, question.id, "resolved", "raise", data, by="resume", at=now)]
         )
 
 
 def _set(run: LiveRun, totals: dict[str, Any]) -> None:
     run.emit(BudgetSet(structs.replace(budget_of(run), **totals)))
-    run.remember(_ANSWERED, run.state.memos.get(_ANSWERED, 0) + 1)
+    answered = run.memo(_ANSWERED, int)
+    answered.set((answered.get() or 0) + 1)
 
 
 def _question_key(run: LiveRun) -> str:
-    return f"budget-question-{run.state.memos.get(_ANSWERED, 0) + 1}"
+    return f"budget-question-{(run.state.memo(_ANSWERED, int) or 0) + 1}"
 
 
 def _question(limit: Reached) -> Question:

@@ -5,10 +5,10 @@ from typing import Self
 
 from msgspec import Struct
 
-from elsabro.engine import files
+from elsabro import durable
+from elsabro.engine import snapshots
 from elsabro.engine.calls.job import Job
 from elsabro.engine.scope import current
-from elsabro.engine.steps import record
 from elsabro.model.errors import ElsabroError
 from elsabro.model.ids import TreeId
 from elsabro.model.policies import Cached, FallbackPolicy
@@ -40,7 +40,7 @@ class Cache:
         """Find the entry, before the first attempt. None if the policy has no use for a cache."""
         if not (policy.cache_results or any(isinstance(s, Cached) for s in policy.strategies)):
             return None
-        tree = await record("files", None, files.tree)
+        tree = await durable.step("files", None, snapshots.tree)
         return cls(policy, tree, digest([job.spec, job.request(), tree]))
 
     async def keep(self, output: Json) -> None:
@@ -54,17 +54,19 @@ class Cache:
             shared.put(db, "cache", self.name, _Kept(now, now + self.policy.cache_ttl, output))
 
         async def keep() -> None:
-            if await files.tree() == self.tree:  # or else the reply alone is not what the call did
-                run.journal.attach(put)
+            if (
+                await snapshots.tree() == self.tree
+            ):  # or else the reply alone is not what the call did
+                run.attach(put)
 
         if self.tree and self.policy.cache_results is not False:
-            await record("cache", self.name, keep)
+            await durable.step("cache", self.name, keep)
 
     async def recall(self) -> Json:
         run = current().run
 
         async def look() -> Json:
-            kept = run.runtime.store.read(lambda db: shared.get(db, "cache", self.name, _Kept))
+            kept = run.store.read(lambda db: shared.get(db, "cache", self.name, _Kept))
             if kept and run.clock.now() <= min(kept.expires, kept.kept + self.policy.cache_ttl):
                 return kept.output
             raise ElsabroError(
@@ -73,4 +75,4 @@ class Cache:
                 "Raise `cacheTTL`, or add another strategy.",
             )
 
-        return await record("cached", self.name, look)
+        return await durable.step("cached", self.name, look)

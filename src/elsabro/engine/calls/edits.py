@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
-from elsabro.engine import checkpoints, files, writes
+from elsabro.durable import note
+from elsabro.engine import checkpoints, files, snapshots, writes
 from elsabro.engine.files import Writing
 from elsabro.engine.scope import current
-from elsabro.engine.steps import note
 from elsabro.engine.workspaces.branches import throwaway
 from elsabro.model.agents import AgentSpec
 from elsabro.model.ids import CheckpointId
@@ -51,7 +51,7 @@ class Edits:
         writings, resumed = self._writings, self._resumed
         self._writings, self._resumed = [], False
         before, after = (writings[0].before, writings[-1].after) if writings else (None, None)
-        if not (before and after and (changed := await files.differing(before, after))):
+        if not (before and after and (changed := await snapshots.differing(before, after))):
             return
         unbroken = [w.after for w in writings[:-1]] == [w.before for w in writings[1:]]
         checkpoint: CheckpointId | None = None
@@ -83,5 +83,5 @@ async def _reading(agent: str) -> AsyncIterator[None]:
     async with throwaway(f"{scope.key.rpartition('/')[0]}/reader", agent) as folder:
         before = await folder.snapshot(scope.run)
         yield
-        if changed := await files.differing(before, await folder.snapshot(scope.run)):
+        if changed := await snapshots.differing(before, await folder.snapshot(scope.run)):
             note("agent.changed_files", agent=agent, files=changed[:_MAX_LISTED])

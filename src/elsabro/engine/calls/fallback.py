@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from elsabro import callables
 from elsabro.contracts import fallback as rules
 from elsabro.contracts.rate_limits import is_long_wait
+from elsabro.durable import first_time, note_once
 from elsabro.engine import commands, gates
 from elsabro.engine.calls import replies
 from elsabro.engine.calls.agents import agent_spec
@@ -16,7 +17,6 @@ from elsabro.engine.calls.call import Call, Outcome
 from elsabro.engine.calls.edits import Edits
 from elsabro.engine.calls.job import Job, Proceed
 from elsabro.engine.scope import current
-from elsabro.engine.steps import first_time, note_once
 from elsabro.model.errors import ElsabroError
 from elsabro.model.interrupts import Option
 from elsabro.model.policies import (
@@ -191,4 +191,4 @@ def _count(strategy: str) -> None:
         shared.put(db, "fallbacks", strategy, (shared.get(db, "fallbacks", strategy, int) or 0) + 1)
 
     if first_time("counted"):
-        current().run.journal.attach(add_one)
+        current().run.attach(add_one)

@@ -1,8 +1,9 @@
 """What the layers of the pipeline pass to each other."""
 
 from collections.abc import Awaitable, Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from elsabro import durable
 from elsabro.agents.protocol import Backend, Request
 from elsabro.agents.text import with_inputs
 from elsabro.engine.calls.agents import agent_spec, agents_of
@@ -18,6 +19,14 @@ from elsabro.model.status import SETTLED
 from elsabro.model.values import digest
 
 MAX_SCHEMA_FAILURES = 2
+
+
+class _Conversation(NamedTuple):
+    """The memo of the conversation that a call has begun."""
+
+    subject: str
+    """A digest of what was asked."""
+    id: str
 
 
 class Attempt:
@@ -59,7 +68,7 @@ class Job:
         self.schema_error: str | None = None
         self.decision: Decision | None = None
         """What a person said about the tool call that the last attempt stopped at."""
-        self._conversation_key = scope.next_key("conversation")
+        self._conversation = durable.memo("conversation", _Conversation)
 
     @property
     def may_ask_again(self) -> bool:
@@ -86,13 +95,13 @@ class Job:
 
     def keep_conversation(self, conversation: str) -> None:
         if conversation != self.conversation():
-            self.run.remember(self._conversation_key, [self._subject(), conversation])
-            self.run.journal.commit()
+            self._conversation.set(_Conversation(self._subject(), conversation))
+            self.run.flush()
 
     def conversation(self) -> str | None:
         """The conversation to continue. None if the call has been edited since it began."""
-        memo = self.run.state.memos.get(self._conversation_key)
-        return memo[1] if memo and memo[0] == self._subject() else None
+        memo = self._conversation.get()
+        return memo.id if memo and memo.subject == self._subject() else None
 
     def _subject(self) -> str:
         call = self.call

@@ -62,7 +62,7 @@ class BudgetReservation:
         # Its cost is unknown until it is reported, and so it stays if the process dies.
         run.emit(Spent(self._key, Usage(calls=1, unpriced_calls=1)))
         self._all.counted.add(self)
-        await run.journal.commit()
+        await run.flush()
 
     def refund(self) -> None:
         """Take back the count of a call that did not start, or that its provider turned away."""

@@ -6,12 +6,12 @@ from functools import partial
 
 from elsabro.contracts.rate_limits import is_long_wait
 from elsabro.contracts.retry import delay_after
+from elsabro.durable import note_once
 from elsabro.engine.calls import tools
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Attempt, Job, Proceed
 from elsabro.engine.calls.waits import Waits
 from elsabro.engine.scope import current
-from elsabro.engine.steps import note_once
 from elsabro.model.errors import ElsabroError
 from elsabro.model.policies import RetryPolicy
 from elsabro.model.values import plain

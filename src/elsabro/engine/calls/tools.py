@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from elsabro import durable
 from elsabro.agents.protocol import ToolCall, Verdict
+from elsabro.durable import log
 from elsabro.engine import commands, gates
 from elsabro.engine.questions import ask
-from elsabro.engine.run import log
-from elsabro.engine.scope import CURRENT, Scope, current
+from elsabro.engine.scope import Scope, current
 from elsabro.model.values import convert, to_json
 
 
@@ -17,8 +18,8 @@ class Decision:
 
     call: ToolCall
     allowed: bool
-    memo: str
-    """The key of the memo that says the call was let through. One answer allows it only once."""
+    used: durable.Memo[bool]
+    """Set when the call is let through. One answer allows it only once."""
 
 
 class Judge:
@@ -30,24 +31,22 @@ class Judge:
     @property
     def pending(self) -> Decision | None:
         decision = self._decision
-        return decision if decision and decision.memo not in self._scope.run.state.memos else None
+        return decision if decision and not decision.used.exists else None
 
     def __call__(self, call: ToolCall) -> Verdict:
-        token = CURRENT.set(self._scope)
         try:
-            return self._judge(call)
+            with durable.inside(self._scope):
+                return self._judge(call)
         except Exception:
             log.exception("A tool call could not be checked, and so is denied.")
             return "deny"
-        finally:
-            CURRENT.reset(token)
 
     def _judge(self, call: ToolCall) -> Verdict:
-        run, decision = self._scope.run, self.pending
+        decision = self.pending
         if decision and _identity(call) == _identity(decision.call):
             if not decision.allowed:
                 return "deny"
-            run.remember(decision.memo, True)
+            decision.used.set(True)
             return "allow"
         if (why := _danger(call)) is None:
             return "allow"
@@ -63,7 +62,7 @@ async def decide(held: dict[str, Any]) -> Decision:
         answer = await ask(question)
         await gates.obey(answer)
         allowed = answer.response in ("confirm", "approve")
-    return Decision(call, allowed, current().next_key("allowed"))
+    return Decision(call, allowed, durable.memo("allowed", bool))
 
 
 def describe(call: ToolCall) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from elsabro.durable import detached, note
 from elsabro.engine.calls.guard_state import read_guards
 from elsabro.engine.runtime import Runtime
-from elsabro.engine.scope import current, detached
-from elsabro.engine.steps import note
+from elsabro.engine.scope import current
 from elsabro.model.errors import ElsabroError
 from elsabro.model.values import plain
 from elsabro.store import leases
@@ -106,10 +106,9 @@ class Waits:
         sleeper = _Sleeper(run.id, agent)
         self._sleepers.add(sleeper)
         try:
-            with run.busy():
-                while not sleeper.gave_up and (seconds := next_nap()) > 0:
-                    sleeper.nap = detached(self._clock.sleep(seconds))
-                    await asyncio.wait([sleeper.nap])
+            while not sleeper.gave_up and (seconds := next_nap()) > 0:
+                sleeper.nap = detached(self._clock.sleep(seconds))
+                await asyncio.wait([sleeper.nap])
         finally:
             self._sleepers.discard(sleeper)
             if sleeper.nap:

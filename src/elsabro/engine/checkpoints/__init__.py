@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from elsabro.engine import files
+from elsabro import durable
+from elsabro.engine import files, snapshots
 from elsabro.engine.checkpoints import retention, validator
 from elsabro.engine.checkpoints.interval import start_interval
 from elsabro.engine.checkpoints.labels import check_name, label, new_checkpoint_id, wanted
@@ -44,18 +45,15 @@ async def save(
 
 async def mark(event: str, name: str | None = None) -> CheckpointId | None:
     """`save` from within a flow: once only, however often a replay passes here."""
-    scope = current()
-    run, key = scope.run, scope.next_key(f"checkpoint-{event}")
+    run, made = current().run, durable.memo(f"checkpoint-{event}", CheckpointId)
     check_name(name)
-    if key not in run.state.memos and wanted(run, event):
-        with run.busy():
-            tree, checkpoint = await run.folder.record(run, key), new_checkpoint_id()
-            run.remember(key, checkpoint)
-            label(run, event, tree, checkpoint=checkpoint, name=name)
-            if event == "MANUAL":
-                await run.journal.commit()
-    made: CheckpointId | None = run.state.memos.get(key)
-    return made
+    if not made.exists and wanted(run, event):
+        tree, checkpoint = await run.folder.record(run, made.key), new_checkpoint_id()
+        made.set(checkpoint)
+        label(run, event, tree, checkpoint=checkpoint, name=name)
+        if event == "MANUAL":
+            await run.flush()
+    return made.get()
 
 
 async def after_call(kind: str) -> None:
@@ -79,19 +77,18 @@ async def reset(to: TreeId, expected: TreeId) -> CheckpointId | None:
 
     scope = current()
     run, place = scope.run, scope.options.folder
-    with run.busy():
-        folder, storage = await place.enter(), run.storage
-        async with folder.changing():
-            now = await folder.snapshot(run, full=True)
-            if folder.writers or await files.differing(expected, now):
-                return None
-            changes = (await storage.in_thread(plan, storage.trees, folder.path, now, to)).changes
-            await folder.secure(run.settings, changes)
-            checkpoint = label(run, "ROLLBACK", now)
-            await run.journal.commit()
-            with storage.track(run).call():
-                await folder.write(changes)
-            await place.record(run, scope.key)
+    folder, storage = await place.enter(), run.storage
+    async with folder.changing():
+        now = await folder.snapshot(run, full=True)
+        if folder.writers or await snapshots.differing(expected, now):
+            return None
+        changes = (await storage.in_thread(plan, storage.trees, folder.path, now, to)).changes
+        await folder.secure(run.settings, changes)
+        checkpoint = label(run, "ROLLBACK", now)
+        await run.flush()
+        with storage.track(run).call():
+            await folder.write(changes)
+        await place.record(run, scope.key)
     return checkpoint
 
 
@@ -121,5 +118,7 @@ async def _expire(run: LiveRun) -> None:
     if runtime.store.read(lambda db: retention.expired_runs(db, settings, now)):
         with suppress(StoreError, OSError):  # `checkpoint prune` says what is wrong
             ended = await runtime.store.write(lambda db: retention.expire(db, settings, now))
-            await storage.drop_workspaces(ended, settings.storage.retention_days * retention.DAY)
+            await storage.drop_workspaces(
+                runtime.sites, ended, settings.storage.retention_days * retention.DAY
+            )
             await storage.sweep()

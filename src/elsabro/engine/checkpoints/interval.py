@@ -1,7 +1,8 @@
 """The INTERVAL checkpoint, which is also taken during one long call."""
 
+from elsabro.durable import log
 from elsabro.engine.checkpoints.labels import label, wanted
-from elsabro.engine.run import LiveRun, log
+from elsabro.engine.run import LiveRun
 from elsabro.model.errors import ElsabroError
 from elsabro.model.time import Timer
 

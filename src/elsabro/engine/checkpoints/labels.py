@@ -7,7 +7,7 @@ from msgspec import structs
 from elsabro.engine import files
 from elsabro.engine.checkpoints import retention
 from elsabro.engine.run import LiveRun
-from elsabro.engine.scope import CURRENT
+from elsabro.engine.scope import current_or_none
 from elsabro.model.errors import BadInput
 from elsabro.model.events import Note
 from elsabro.model.ids import CheckpointId, InterruptId, TreeId, new_id
@@ -26,7 +26,7 @@ _MAX_NAME = 200
 
 def wanted(run: LiveRun, event: str) -> bool:
     if event in SOLE_COPIES or event == "MANUAL":
-        return run.runtime.store.folder is not None
+        return run.store.folder is not None
     if not (files.watched(run) and run.settings.checkpointing.enabled):
         return False
     automatic = run.settings.checkpointing.auto_save
@@ -84,7 +84,7 @@ def label(
 
     With `at_stop`, the state is the one that the run is left in, so it knows what to retry.
     """
-    scope = CURRENT.get()
+    scope = current_or_none()
     scope = scope if scope and scope.run is run else None
     checkpoint, key = checkpoint or new_checkpoint_id(), scope.key if scope else ""
     state, name, track = run.state, run.secrets.redact(name), run.storage.track(run)
@@ -114,7 +114,7 @@ def label(
         if event != "INIT":
             retention.trim(db, run.id, run.settings.checkpointing, made.created)
 
-    run.journal.attach(write)
+    run.attach(write)
     track.last_saved = (tree, len(state.steps))
     track.unsaved_edits &= not made.outside_edits
     return checkpoint

@@ -13,7 +13,7 @@ from elsabro.store.database import damaged
 async def at_resume(run: LiveRun) -> None:
     """Raise unless the run's newest checkpoint is what it was, and its files are in the store."""
     await run.runtime.checkout.recover()
-    run.runtime.store.read(lambda db: checkpoints.newest(db, run.id, 1))
+    run.store.read(lambda db: checkpoints.newest(db, run.id, 1))
     if _files_are_missing(run):
         raise damaged(f"the files of {run.id} are missing from it")
 

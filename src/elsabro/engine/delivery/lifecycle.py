@@ -5,15 +5,14 @@ from functools import partial
 
 from msgspec import structs, to_builtins
 
+from elsabro.durable import Container, log
 from elsabro.engine import gates
 from elsabro.engine.delivery.to_branch import ResultBranch, Tip, default_name
 from elsabro.engine.delivery.to_checkout import CheckoutDelivery
 from elsabro.engine.files.checkout import branch_text
+from elsabro.engine.merging.conflicts import Sides, Unmerged
+from elsabro.engine.merging.merges import merge_into, merge_or_ask, move_unstorable
 from elsabro.engine.questions import ask
-from elsabro.engine.run import log
-from elsabro.engine.steps import Container
-from elsabro.engine.workspaces.conflicts import Sides, Unmerged
-from elsabro.engine.workspaces.merging import merge_into, merge_or_ask, move_unstorable
 from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.errors import ElsabroError, StoreError
 from elsabro.model.events import FilesChanged, Note, WorkKept
@@ -63,8 +62,7 @@ class Delivery:
         with Container("@deliver", "merge"):
             if self._to_branch or not await self._to_checkout():
                 await self._take_in_or_ask()
-                with self._run.busy():
-                    await self._commit(final=True)
+                await self._commit(final=True)
 
     async def stop(self, *, over: bool) -> None:
         """Commit what is new. The workspace then stays only if the run can go on in it."""
@@ -86,10 +84,9 @@ class Delivery:
     async def _to_checkout(self) -> bool:
         """Merge the work into the checkout. False if a person wants it on a branch instead."""
         run, workspace, start = self._run, self._workspace, self._run.state.workspace.git
-        with run.busy():
-            work = await workspace.work()
-            delivery = CheckoutDelivery(run.runtime, run.state, workspace.origin, work)
-            base, theirs = await delivery.outstanding()
+        work = await workspace.work()
+        delivery = CheckoutDelivery(run.runtime, run.state, workspace.origin, work)
+        base, theirs = await delivery.outstanding()
         if not (run.storage.differ(base, theirs) or workspace.git_work or workspace.unstorable()):
             await delivery.finish()
             return True
@@ -130,8 +127,7 @@ class Delivery:
         for answer in answers:
             await gates.obey(answer)
         if answers or accepted:  # a person may have edited the workspace before they answered
-            with run.busy():
-                edited = run.storage.differ(work, await workspace.work())
+            edited = run.storage.differ(work, await workspace.work())
             return await self._to_checkout() if edited else True
         return True
 
@@ -198,8 +194,7 @@ class Delivery:
 
     async def _users_commits(self) -> Tip | None:
         """The branch, if it has changes that the workspace lacks."""
-        with self._run.busy():
-            tip = await self._branch.tip() if self._to_branch else None
+        tip = await self._branch.tip() if self._to_branch else None
         return tip if tip and self._run.storage.differ(tip.work, tip.files) else None
 
     async def _take_in_or_ask(self) -> None:
@@ -219,19 +214,18 @@ class Delivery:
         async def nothing_to_store(ours: TreeId, result: TreeId) -> None:
             """The pair follows from the branch and the recorded answers."""
 
-        with run.busy():
-            folder = await workspace.enter()
-            await workspace.record(run, "")
-            merged = await merge_into(folder, run.settings, base, theirs, nothing_to_store)
-            if merged.conflicts:
-                run.storage.keep(run, merged.ours)
-                return Unmerged(base, merged.ours, theirs)
+        folder = await workspace.enter()
+        await workspace.record(run, "")
+        merged = await merge_into(folder, run.settings, base, theirs, nothing_to_store)
+        if merged.conflicts:
             run.storage.keep(run, merged.ours)
-            run.storage.keep(run, merged.result)
-            run.emit(FilesChanged(TAKE_IN, merged.result, outside=merged.ours))
-            run.emit(Note("branch.taken_in", data={"branch": tip.name, "commit": tip.commit}))
-            await run.journal.commit()
-            await self._branch.store(structs.replace(tip, work=tip.files))
+            return Unmerged(base, merged.ours, theirs)
+        run.storage.keep(run, merged.ours)
+        run.storage.keep(run, merged.result)
+        run.emit(FilesChanged(TAKE_IN, merged.result, outside=merged.ours))
+        run.emit(Note("branch.taken_in", data={"branch": tip.name, "commit": tip.commit}))
+        await run.flush()
+        await self._branch.store(structs.replace(tip, work=tip.files))
         return None
 
 

@@ -63,7 +63,7 @@ class ResultBranch:
     def __init__(self, runtime: "Runtime", state: RunState) -> None:
         self._runtime, self._state = runtime, state
         self._checkout = runtime.checkout.path
-        self._storage = runtime.checkout.storage
+        self._storage = runtime.storage
         self._settings = runtime.settings_of(state.source)
         self._key = (_KIND, f"{state.id} {runtime.store.database.place}")
 
@@ -184,7 +184,7 @@ async def files_of(
     runtime: "Runtime", settings: Settings, commit: str, like: TreeId, known: Tip | None = None
 ) -> TreeId:
     """The project's files at a commit. Only what differs from the last one asked for is read."""
-    storage, key = runtime.checkout.storage, (_LAST_READ, runtime.store.database.place)
+    storage, key = runtime.storage, (_LAST_READ, runtime.store.database.place)
     last = runtime.store.read(lambda db: shared.get(db, *key, tuple[str, TreeId]))
     if known:
         last = known.commit, known.files

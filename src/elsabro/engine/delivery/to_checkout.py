@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, structs
 
 from elsabro.engine.checkpoints.labels import standalone
-from elsabro.engine.workspaces.merging import Merged, merge_into
+from elsabro.engine.merging.merges import Merged, merge_into
 from elsabro.model.ids import CheckpointId, RunId, TreeId
 from elsabro.model.state import RunState
 from elsabro.store import checkpoints, shared
@@ -58,7 +58,7 @@ class CheckoutDelivery:
         if record.unfinished is None:
             return record.tree, self._work
         ours, result = record.unfinished
-        merge = self._runtime.checkout.storage.merge
+        merge = self._runtime.storage.merge
         return ours, (await merge(self._settings, record.tree, result, self._work, "theirs"))[0]
 
     async def merge(

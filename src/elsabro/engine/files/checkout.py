@@ -3,13 +3,11 @@
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING
 
+from elsabro import durable
 from elsabro.engine.files.folder import Folder
 from elsabro.engine.files.locks import FileLock, Turns
-from elsabro.engine.run import LiveRun
-from elsabro.engine.scope import current
+from elsabro.engine.files.storage import Storage
 from elsabro.model.errors import Conflict
 from elsabro.model.events import Note
 from elsabro.model.ids import TreeId
@@ -18,16 +16,13 @@ from elsabro.store import checkpoints, runs
 from elsabro.store.checkpoints import Move
 from elsabro.store.database import Op
 
-if TYPE_CHECKING:
-    from elsabro.engine.runtime import Runtime
-
 
 class Checkout(Folder):
     is_checkout = True
 
-    def __init__(self, runtime: "Runtime", path: Path) -> None:
-        home = runtime.store.folder
-        super().__init__(runtime, path, home and home / "stamps")
+    def __init__(self, storage: Storage) -> None:
+        home = storage.store.folder
+        super().__init__(storage, storage.checkout_path, home and home / "stamps")
         self._turns = Turns(home and home / "turn.lock")
         self._lock = FileLock(home and home / "move.lock")
 
@@ -45,17 +40,17 @@ class Checkout(Folder):
         position = self.position()
         return position.head if position else None
 
-    async def record(self, run: LiveRun, key: str, *, full: bool = False) -> TreeId:
+    async def record(self, run: durable.Run, key: str, *, full: bool = False) -> TreeId:
         if self.storage.track(run).may_have_written:
             self.note_branch(run, self.position())
         return await super().record(run, key, full=full)
 
-    def note_branch(self, run: LiveRun, position: GitPosition | None) -> None:
+    def note_branch(self, run: durable.Run, position: GitPosition | None) -> None:
         """Store the branch on which a run in place is to go on."""
         track = self.storage.track(run)
         if position and track.checked_out != (branch := position.branch or ""):
             track.checked_out = branch
-            run.journal.attach(lambda db: runs.set_checked_out(db, run.id, branch))
+            run.attach(lambda db: runs.set_checked_out(db, run.id, branch))
 
     def check_branch(self, row: runs.RunRow) -> None:
         """Refuse to go on with a run in place after a person has switched to another branch."""
@@ -72,7 +67,7 @@ class Checkout(Folder):
     @asynccontextmanager
     async def turn(self, on_wait: Callable[[], object] | None = None) -> AsyncIterator[None]:
         """Keep other runs' writing agents out. The wait counts toward no time limit."""
-        scope = current()
+        scope = durable.current()
         run = scope.run
 
         def waiting() -> None:
@@ -81,7 +76,7 @@ class Checkout(Folder):
                 on_wait()
 
         async with AsyncExitStack() as held:
-            with scope.options.untimed(), run.busy():
+            with scope.options.untimed():
                 await held.enter_async_context(self._turns.take(run.id, waiting))
             yield
 
@@ -89,17 +84,17 @@ class Checkout(Folder):
     async def changing(self) -> AsyncIterator[None]:
         """This lock spans processes, and taking it finishes a restore that was cut short."""
         async with self._lock.hold():
-            if move := self._runtime.store.read(checkpoints.unfinished_move):
+            if move := self.storage.store.read(checkpoints.unfinished_move):
                 await self._carry_out(move)
             yield
 
     async def recover(self) -> None:
         """Return once no restore is under way or unfinished."""
-        if self._runtime.store.read(checkpoints.unfinished_move):
+        if self.storage.store.read(checkpoints.unfinished_move):
             async with self.changing():
                 pass
 
-    async def move(self, move: Move, run: LiveRun | None, first: Op[object]) -> dict[str, str]:
+    async def move(self, move: Move, run: durable.Run | None, first: Op[object]) -> dict[str, str]:
         """Carry out a restore's changes, and return the paths left alone, with the reasons.
 
         The move is stored before it begins, in one transaction with `first` and with what `run`
@@ -108,17 +103,17 @@ class Checkout(Folder):
         ops: list[Op[object]] = [first, lambda db: checkpoints.begin_move(db, move)]
         if run:
             for op in ops:
-                run.journal.attach(op)
-            await run.journal.commit()
+                run.attach(op)
+            await run.flush()
         else:
-            await self._runtime.store.write(lambda db: [op(db) for op in ops])
+            await self.storage.store.write(lambda db: [op(db) for op in ops])
         return await self._carry_out(move)
 
     async def _carry_out(self, move: Move) -> dict[str, str]:
         storage, left_out = self.storage, set(map(os.fsdecode, move.left_out))
         changes = await storage.in_thread(storage.trees.diff, move.source, move.target)
         left = await self.write([change for change in changes if change.path not in left_out])
-        await self._runtime.store.write(checkpoints.end_move)
+        await self.storage.store.write(checkpoints.end_move)
         return left
 
 

@@ -10,8 +10,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from elsabro import durable
 from elsabro.engine.files.storage import Storage
-from elsabro.engine.run import LiveRun
 from elsabro.model.errors import StoreError
 from elsabro.model.events import FilesChanged
 from elsabro.model.ids import TreeId
@@ -21,7 +21,6 @@ from elsabro.store import shared
 from elsabro.workspace.stamps import stamp_of
 
 if TYPE_CHECKING:
-    from elsabro.engine.runtime import Runtime
     from elsabro.workspace.scan import Scan, Scanner
     from elsabro.workspace.trees import Change
     from elsabro.workspace.walk import ScanOptions
@@ -47,7 +46,7 @@ class Place(Protocol):
     def on_disk(self) -> "Folder | None":
         """Its folder, if this machine has it as the journal does."""
 
-    async def record(self, run: LiveRun, key: str, *, full: bool = False) -> TreeId:
+    async def record(self, run: durable.Run, key: str, *, full: bool = False) -> TreeId:
         """Take a snapshot, which the run's journal then has as this place's latest."""
 
 
@@ -69,7 +68,7 @@ class Folder:
 
     def __init__(
         self,
-        runtime: "Runtime",
+        storage: Storage,
         path: Path,
         memory: Path | None,
         *,
@@ -85,7 +84,7 @@ class Folder:
         self.hidden = (*hidden, *dependencies)
         self.env: Mapping[str, str] = {}
         self.writers: set[Writing] = set()
-        self._runtime = runtime
+        self.storage = storage
         self._memory = memory
         self._origin = origin
         self._changing = asyncio.Lock()
@@ -104,18 +103,14 @@ class Folder:
     def on_disk(self) -> "Folder | None":
         return self
 
-    @property
-    def storage(self) -> Storage:
-        return self._runtime.part(Storage)
-
     @cached_property
     def _scanner(self) -> "Scanner":
         from elsabro.workspace.scan import Scanner
 
         hidden = self.hidden
-        if store := self._runtime.store.folder:
+        if store := self.storage.store.folder:
             places = (store, store.resolve())
-            hidden += tuple(os.path.relpath(place, self._runtime.root) for place in places)
+            hidden += tuple(os.path.relpath(place, self.storage.root) for place in places)
         objects, isolated = self.storage.trees.objects, not self.is_checkout
         return Scanner(objects, self.path, self._memory, hidden=hidden, isolated=isolated)
 
@@ -156,7 +151,7 @@ class Folder:
         abandoned, storage, scanner = threading.Event(), self.storage, self._scanner
         if not (full or rewrite) and (unchanged := scanner.glance(options)):
             return unchanged
-        stamps = self._runtime.store.read(
+        stamps = self.storage.store.read(
             lambda db: shared.every(db, _WITHHELD, tuple[int, int, int, int])
         )
         options = replace(options, withheld=frozenset(stamps.values()))
@@ -173,13 +168,13 @@ class Folder:
         finally:
             abandoned.set()
 
-    async def snapshot(self, run: LiveRun, *, full: bool = False) -> TreeId:
+    async def snapshot(self, run: durable.Run, *, full: bool = False) -> TreeId:
         """Return the folder as it is, and keep that tree for as long as the run exists."""
         tree = (await self.scan(run.settings, run.state.first_tree, full=full)).tree
         self.storage.keep(run, tree)
         return tree
 
-    async def record(self, run: LiveRun, key: str, *, full: bool = False) -> TreeId:
+    async def record(self, run: durable.Run, key: str, *, full: bool = False) -> TreeId:
         """A change that no call of the run can have made is recorded as made from outside."""
         track = self.storage.track(run)
         calls_ended = track.calls_ended
@@ -195,7 +190,7 @@ class Folder:
             track.snapshot_taken(calls_ended)
         return tree
 
-    async def withhold(self, run: LiveRun) -> None:
+    async def withhold(self, run: durable.Run) -> None:
         """Keep the files that hold a secret out of later snapshots, for as long as they do not
         change. It is called before the run's secrets are erased."""
         from elsabro.workspace.walk import HOLDS_SECRET
@@ -205,7 +200,7 @@ class Folder:
                 place = b"%s/%s" % (os.fsencode(self.path), path)
                 with suppress(OSError):
                     stamp, name = stamp_of(os.lstat(place)), digest(place)
-                    run.journal.attach(partial(shared.put, kind=_WITHHELD, name=name, value=stamp))
+                    run.attach(partial(shared.put, kind=_WITHHELD, name=name, value=stamp))
 
     def turn(
         self, on_wait: Callable[[], object] | None = None

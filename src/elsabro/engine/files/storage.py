@@ -6,26 +6,34 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
-from elsabro.engine.run import LiveRun
-from elsabro.engine.secrets import Secrets
+from elsabro import durable
+from elsabro.durable import Secrets
 from elsabro.model.ids import InterruptId, RunId, TreeId
 from elsabro.model.settings import Settings
-from elsabro.store import blobs, checkpoints, interrupts
+from elsabro.store import Store, blobs, checkpoints, interrupts
 
 if TYPE_CHECKING:
-    from elsabro.engine.files.folder import Folder
-    from elsabro.engine.runtime import Runtime
     from elsabro.workspace.merge import MergeConflict, Side
     from elsabro.workspace.objects import Reader
+    from elsabro.workspace.sites import Sites
     from elsabro.workspace.trees import Trees
     from elsabro.workspace.walk import ScanOptions
 
 T = TypeVar("T")
 
 _THREADS = 8
+
+
+class Recordable(Protocol):
+    """A folder whose snapshots a run records."""
+
+    branch: str | None
+
+    async def record(self, run: durable.Run, key: str) -> TreeId: ...
 
 
 @dataclass(slots=True)
@@ -35,7 +43,8 @@ class Track:
     pinned: set[TreeId]
     wrote: set[str] = field(default_factory=set)
     """Keys of the steps at and around calls that changed files."""
-    at_work: list["Folder"] = field(default_factory=list)
+    at_work: list[Recordable] = field(default_factory=list)
+    """The folder of each call under way."""
     last_saved: object = None
     checked_out: str | None = None
     calls: int = 0
@@ -68,11 +77,12 @@ class Track:
 
 
 class Storage:
-    """A part of the runtime. Commands that touch no file pay for none of it."""
+    """The snapshots in a store. It is opened on first use, so most commands never pay for it."""
 
-    def __init__(self, runtime: "Runtime") -> None:
-        self._runtime = runtime
-        self._tracks: WeakKeyDictionary[LiveRun, Track] = WeakKeyDictionary()
+    def __init__(self, owner: durable.Owner, store: Store, root: Path, checkout: Path) -> None:
+        self.store, self.root, self.checkout_path = store, root, checkout
+        self._owner = owner
+        self._tracks: WeakKeyDictionary[durable.Run, Track] = WeakKeyDictionary()
         self._secrets: tuple[dict[InterruptId, bytes], frozenset[bytes]] = ({}, frozenset())
         self._users = 0
         self._threads = ThreadPoolExecutor(_THREADS, "elsabro-files")
@@ -85,7 +95,7 @@ class Storage:
         from elsabro.workspace.objects import Objects
         from elsabro.workspace.trees import Trees
 
-        return Trees(Objects(self._runtime.store.sibling("blobs", blobs.MIGRATIONS)))
+        return Trees(Objects(self.store.sibling("blobs", blobs.MIGRATIONS)))
 
     def in_thread(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
@@ -109,14 +119,14 @@ class Storage:
     ) -> tuple[TreeId, list["MergeConflict"]]:
         from elsabro.workspace.merge import merge_trees
 
-        compress, checkout = settings.checkpointing.storage.compression, self._runtime.checkout.path
+        compress, checkout = settings.checkpointing.storage.compression, self.checkout_path
         merge = partial(merge_trees, compress=compress, repository=checkout)
         return await self.in_thread(merge, self.trees, base, ours, theirs, favour)
 
     def scan_options(self, settings: Settings, covered: TreeId | None) -> "ScanOptions":
         from elsabro.workspace.walk import ScanOptions
 
-        sealed = self._runtime.store.read(interrupts.sealed_secrets)
+        sealed = self.store.read(interrupts.sealed_secrets)
         if sealed != self._secrets[0]:
             known = Secrets()
             known.unlock(sealed)
@@ -127,16 +137,16 @@ class Storage:
             own.ignore, own.max_file_bytes, compress, self._secrets[1], name, covered=covered
         )
 
-    def track(self, run: LiveRun) -> Track:
+    def track(self, run: durable.Run) -> Track:
         if run not in self._tracks:
             self._tracks[run] = Track(set(run.state.trees.values()))
         return self._tracks[run]
 
-    def keep(self, run: LiveRun, tree: TreeId) -> None:
+    def keep(self, run: durable.Run, tree: TreeId) -> None:
         """Spare a tree for as long as the run exists."""
         if tree not in (pinned := self.track(run).pinned):
             pinned.add(tree)
-            run.journal.attach(lambda db: checkpoints.pin(db, run.id, tree))
+            run.attach(lambda db: checkpoints.pin(db, run.id, tree))
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -147,9 +157,10 @@ class Storage:
         finally:
             self._users -= 1
 
-    async def drop_workspaces(self, deleted: list[RunId], idle_seconds: float) -> None:
+    async def drop_workspaces(
+        self, sites: "Sites", deleted: list[RunId], idle_seconds: float
+    ) -> None:
         """Remove what deleted runs have on the disk, and workspaces that have long been idle."""
-        sites = self._runtime.sites
         for run_id in deleted:
             await self.in_thread(sites.remove_run, run_id)
         await self.in_thread(sites.remove_idle, idle_seconds)
@@ -160,13 +171,12 @@ class Storage:
 
         def reach(get: "Reader", leased: list[bytes]) -> set[bytes]:
             # Leases cannot end during a sweep, so each tree is found in one place or the other.
-            used = self._runtime.store.read(checkpoints.trees_in_use)
+            used = self.store.read(checkpoints.trees_in_use)
             return reachable(get, [*leased, *map(bytes.fromhex, used)])
 
-        if not (self._users or self._runtime.live):
+        if not (self._users or self._owner.live):
             self.trees.objects.end_leases()
         return await self.to_the_end(self.trees.objects.sweep, reach)
 
-    async def close(self) -> None:
-        self._runtime.checkout.close()
+    def close(self) -> None:
         self._threads.shutdown()

@@ -1,51 +1,27 @@
 """The workspaces of parallel branches, and the throwaway ones of reading agents."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
-from elsabro.engine.files import Folder, Place, watched
-from elsabro.engine.run import LiveRun
+from elsabro import durable
+from elsabro.engine.files import Folder, Place
 from elsabro.engine.scope import Scope, current
-from elsabro.engine.steps import record
 from elsabro.model.ids import TreeId
+from elsabro.model.keys import StepKey
 
 if TYPE_CHECKING:
     from elsabro.engine.workspaces.workspace import Workspace
 
-T = TypeVar("T")
 
 Isolation = Literal["shared", "copy", "on_write"]
 """`on_write` is for branches that cannot be known to write: the first writing agent gives the
 branch its workspace. It costs next to nothing when there is none."""
-
-
-async def run_branch(mode: Isolation, work: Callable[[], Awaitable[T]]) -> T:
-    """Run `work` in the branch's own scope. What it wrote is merged only if it returns."""
-    scope = current()
-    if mode == "shared" or not watched(scope.run):
-        return await work()
-    outer, branch = scope.options, Branch(scope)
-    scope.options = replace(outer, folder=branch)
-    try:
-        if mode == "copy":
-            await branch.begin()
-        output = await work()
-        if branch.is_open:
-            from elsabro.engine.workspaces.merging import merge_branch
-
-            await merge_branch(branch.workspace)
-        return output
-    except BaseException:
-        await branch.abandon()
-        raise
-    finally:
-        scope.options = outer
 
 
 class Branch:
@@ -93,7 +69,7 @@ class Branch:
             return self.workspace.origin
 
         self.isolate()
-        await record("copy", None, make, key=f"{self._key}/made")
+        await durable.step("copy", None, make, key=f"{self._key}/made")
 
     async def enter(self) -> Folder:
         return await self._place.enter()
@@ -101,7 +77,7 @@ class Branch:
     def on_disk(self) -> Folder | None:
         return self._place.on_disk()
 
-    async def record(self, run: LiveRun, key: str, *, full: bool = False) -> TreeId:
+    async def record(self, run: durable.Run, key: str, *, full: bool = False) -> TreeId:
         return await self._place.record(run, key, full=full)
 
     async def abandon(self) -> None:
@@ -109,12 +85,11 @@ class Branch:
         run = self._scope.run
         if not self._isolated or run.stopping:
             return
-        with run.busy():
-            closing = asyncio.create_task(self.workspace.abandon(final=False))
-            # A sibling's failure cancels this branch too, and must not hide this branch's own.
-            while not closing.done():
-                with suppress(asyncio.CancelledError):
-                    await asyncio.wait([closing])
+        closing = asyncio.create_task(self.workspace.abandon(final=False))
+        # A sibling's failure cancels this branch too, and must not hide this branch's own.
+        while not closing.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([closing])
         closing.result()
 
 
@@ -143,7 +118,7 @@ async def throwaway(key: str, name: str) -> AsyncIterator[Folder]:
 
 
 def _name(scope: Scope) -> str:
-    last = scope.key.rpartition("/")[2]
-    if "#" in last:  # a step of its own, such as a member's turn
-        return scope.node or last
-    return f"item {last.partition('-')[0]} of {scope.node}" if last[:1].isdigit() else last
+    name, visit = StepKey(scope.key).last
+    if visit is not None:  # a step of its own, such as a member's turn
+        return scope.node or name
+    return f"item {name.partition('-')[0]} of {scope.node}" if name[:1].isdigit() else name

@@ -6,8 +6,9 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
+from elsabro.durable import log
 from elsabro.engine.files import Folder
-from elsabro.engine.run import LiveRun, log
+from elsabro.engine.run import LiveRun
 from elsabro.engine.workspaces.stored import folder_at
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import WorkKept
@@ -163,5 +164,5 @@ async def _keep(run: LiveRun, folder: Folder, stamp: Stamp, paths: list[str]) ->
         target = unversioned.unused(run.runtime.sites.kept_files(run.id) / name)
         target.mkdir(0o700, parents=True)
         run.emit(WorkKept(Kept(shown(bytes(target)), sorted(map(shown, made))[:_MAX_LISTED])))
-        await run.journal.commit()
+        await run.flush()
         await storage.to_the_end(unversioned.move_all, folder.path, target, made)

@@ -5,16 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-from msgspec import Struct
-
-from elsabro.engine.files import Folder, Storage
+from elsabro.engine.files import Folder
 from elsabro.model.errors import StoreError
 from elsabro.model.ids import TreeId
 from elsabro.model.settings import Settings
 from elsabro.model.state import RunState
 from elsabro.model.values import digest
-from elsabro.model.workspaces import ROOT, GitPosition, GitWork
+from elsabro.model.workspaces import ROOT, Build, GitPosition, GitWork
 from elsabro.workspace import dependencies, git
 from elsabro.workspace.sites import Site, Stamp
 from elsabro.workspace.work import work_of
@@ -23,25 +20,9 @@ if TYPE_CHECKING:
     from elsabro.engine.runtime import Runtime
 
 
-class Build(Struct, frozen=True):
-    """The memo at a workspace's key, from its first use until its work is merged."""
-
-    origin: TreeId
-    """The tree that it is built from."""
-    base: TreeId
-    """Its files once `workspace.setup` had run."""
-    opened: int
-    """Tells this use of the key from one that was merged before the flow was edited."""
-    built: str
-    """Names the latest build, on whichever machine."""
-    git: GitPosition | None = None
-    hidden: tuple[str, ...] = (".venv", "node_modules")
-    """Paths that its snapshots do not look at. Store format 1 had no such field, and hid these."""
-
-
 def folder_at(runtime: "Runtime", site: Site, stamp: Stamp) -> Folder:
     return Folder(
-        runtime,
+        runtime.storage,
         site.path,
         site.scan_memory,
         branch=None if stamp.key == ROOT else stamp.key,
@@ -62,7 +43,7 @@ class StoredWorkspace:
         self.site = runtime.sites.site(state.id, key)
         self._runtime = runtime
         self._state = state
-        self._storage = runtime.part(Storage)
+        self._storage = runtime.storage
         self._branch = None if key == ROOT else key
         self._opened: tuple[Folder, Stamp] | None = None
 
@@ -76,7 +57,7 @@ class StoredWorkspace:
 
     @property
     def build(self) -> Build | None:
-        return msgspec.convert(self._state.memos.get(self.key), Build | None)
+        return self._state.memo(self.key, Build)
 
     @property
     def origin(self) -> TreeId:
@@ -91,7 +72,7 @@ class StoredWorkspace:
     @property
     def git_work(self) -> GitWork | None:
         """As the journal has it."""
-        return msgspec.convert(self._state.memos.get(f"{self.key}/git"), GitWork | None)
+        return self._state.memo(f"{self.key}/git", GitWork)
 
     def _edition(self) -> str:
         """It changes when the workspace is built elsewhere, and when the run is restored."""

@@ -11,18 +11,20 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
+from elsabro import durable
+from elsabro.durable import log
 from elsabro.engine import checkpoints
 from elsabro.engine.files import Folder, Place
-from elsabro.engine.run import LiveRun, log
+from elsabro.engine.run import LiveRun
 from elsabro.engine.workspaces import building
-from elsabro.engine.workspaces.stored import Build, StoredWorkspace
+from elsabro.engine.workspaces.stored import StoredWorkspace
 from elsabro.model.errors import ElsabroError, StoreError
 from elsabro.model.events import FilesChanged, Note, WorkKept
 from elsabro.model.ids import CheckpointId, TreeId
-from elsabro.model.workspaces import ROOT, ROOT_PATH, GitPosition, Kept
+from elsabro.model.state import RunState
+from elsabro.model.workspaces import ROOT, ROOT_PATH, Build, GitPosition, GitWork, Kept
 from elsabro.workspace import git
 from elsabro.workspace.sites import Stamp, boot_id
 from elsabro.workspace.trees import Change, shown
@@ -45,6 +47,9 @@ class Workspace(StoredWorkspace):
         self.parent = parent
         """None on a worker, which has no checkout."""
         self.name = name
+        self._build_memo = run.memo(key, Build)
+        self._git_memo = run.memo(f"{key}/git", GitWork)
+        self._safe_memo = run.memo(f"{key}/safe", TreeId)
         self._start = start
         self._entering = asyncio.Lock()
         self._recording = asyncio.Lock()
@@ -57,21 +62,20 @@ class Workspace(StoredWorkspace):
 
         `on_files` is called once a new one needs nothing more from its parent.
         """
-        with self.run.busy():
-            async with self._entering:
-                try:
-                    stamp = self.site.stamp()
-                    if not (stamp and self._is_current(stamp)):
-                        stamp = await self._rebuild(stamp, on_files)
-                    elif stamp.boot is None:
-                        self.site.seal(replace(stamp, boot=boot_id()), sync=True)
-                except OSError as error:
-                    raise ElsabroError(
-                        "COPY_FAILED",
-                        f"Cannot keep a workspace for {self.name} in {self.site.home}: {error}.",
-                        "Make room, or set XDG_CACHE_HOME to another folder, and `elsabro resume`.",
-                    ) from error
-                return self._folder(stamp)
+        async with self._entering:
+            try:
+                stamp = self.site.stamp()
+                if not (stamp and self._is_current(stamp)):
+                    stamp = await self._rebuild(stamp, on_files)
+                elif stamp.boot is None:
+                    self.site.seal(replace(stamp, boot=boot_id()), sync=True)
+            except OSError as error:
+                raise ElsabroError(
+                    "COPY_FAILED",
+                    f"Cannot keep a workspace for {self.name} in {self.site.home}: {error}.",
+                    "Make room, or set XDG_CACHE_HOME to another folder, and `elsabro resume`.",
+                ) from error
+            return self._folder(stamp)
 
     async def _rebuild(self, stale: Stamp | None, on_files: Callable[[], object] | None) -> Stamp:
         run, build = self.run, self.build
@@ -106,15 +110,15 @@ class Workspace(StoredWorkspace):
         if build and (work := self.git_work):
             await run.storage.to_the_end(git.restore_work, run.storage.trees, self.path, work)
         elif self.git_work:
-            run.remember(f"{self.key}/git", None)
+            self._git_memo.set(None)
 
         hidden = tuple(dict.fromkeys([*(build.hidden if build else ()), *folder.hidden]))
         opened = build.opened if build else run.state.seq
         build = Build(origin, base, opened, os.urandom(8).hex(), start, hidden)
-        run.remember(self.key, msgspec.to_builtins(build))
+        self._build_memo.set(build)
         self._announce_path(self.path)
         # Nothing may work here before the journal can tell a later owner that this is current.
-        await run.journal.commit()
+        await run.flush()
         stamp = replace(stamp, edition=self._edition(), boot=boot_id())
         self.site.seal(stamp)
         return stamp
@@ -142,26 +146,26 @@ class Workspace(StoredWorkspace):
 
     def _announce_path(self, path: os.PathLike[str] | None) -> None:
         text = None if path is None or self.run.state.remote else shown(os.fspath(path))
-        if self.key == ROOT and self.run.state.memos.get(ROOT_PATH) != text:
-            self.run.remember(ROOT_PATH, text)
+        if self.key == ROOT and (memo := self.run.memo(ROOT_PATH, str)).get() != text:
+            memo.set(text)
 
     def on_disk(self) -> Folder | None:
         """Its folder, if this machine has the one that the journal speaks of."""
         stamp = self.site.stamp()
         return self._folder(stamp) if stamp and self._is_current(stamp) else None
 
-    async def record(self, run: LiveRun, key: str, *, full: bool = False) -> TreeId:
+    async def record(self, run: durable.Run, key: str, *, full: bool = False) -> TreeId:
         """Record its files and git work. If it is not on the disk, the journal's stand."""
         if (folder := self.on_disk()) is None:
             return run.state.trees[self._branch]
         tree = await folder.record(run, key, full=full)
         async with self._recording:
-            storage, known = run.storage, self.git_work
+            storage, known = self._storage, self.git_work
             work = await storage.in_thread(git.read_work, storage.trees, self.path, known)
             if work != known:
                 if work and work.pack:
                     storage.keep(run, work.pack)
-                run.remember(f"{self.key}/git", msgspec.to_builtins(work))
+                self._git_memo.set(work)
         return tree
 
     async def work(self) -> TreeId:
@@ -198,13 +202,13 @@ class Workspace(StoredWorkspace):
 
     async def save(self, work: TreeId) -> CheckpointId | None:
         """Put work in a checkpoint. None if it is in one already, or was merged."""
-        if self.run.state.memos.get(f"{self.key}/safe") == work:
+        if self._safe_memo.get() == work:
             return None
         self.mark_safe(work)
         return await checkpoints.save(self.run, "UNMERGED", tree=work)
 
     def mark_safe(self, work: TreeId) -> None:
-        self.run.remember(f"{self.key}/safe", work)
+        self._safe_memo.set(work)
 
     async def _save_unmerged(self, stamp: Stamp) -> None:
         """Save what the folder holds and neither a merge nor the run's own history does."""
@@ -215,11 +219,11 @@ class Workspace(StoredWorkspace):
         else:
             build = self.build or Build(stamp.base, stamp.base, 0, "", None, ())
             work, known = await self.work_in(seen, build), build.origin
-        safe = self.run.state.memos.get(f"{self.key}/safe") or known
+        safe = self._safe_memo.get() or known
         if storage.differ(known, work) and storage.differ(safe, work):
             storage.keep(self.run, work)
             self.note("copy.saved", checkpointId=await self.save(work))
-        await self.run.journal.commit()
+        await self.run.flush()
 
     async def close(self) -> None:
         """Take it off the disk, once what was not merged is saved."""
@@ -249,6 +253,19 @@ class Workspace(StoredWorkspace):
         if self.git_work and self.parent:
             await self.hand_over_git(await self.parent.enter(), advance=False)
             await self.parent.record(run, self.key)
+
+    async def close_merged(self, work: TreeId) -> None:
+        """Close it once `work` is merged. Its key is then free for another use."""
+        self.mark_safe(work)
+        await self.close()
+        self._build_memo.set(None)
+
+    def follow_restore(self, then: RunState, *, keep_build: bool, safe: TreeId) -> None:
+        """Give it the memos of an earlier state. It is reset when it is next entered."""
+        build = then.memo(self.key, Build) or (self.build if keep_build else None)
+        self._build_memo.set(build and replace(build, built=""))
+        self._git_memo.set(then.memo(self._git_memo.key, GitWork))
+        self.mark_safe(safe)
 
     async def rest(self) -> None:
         """Leave it on the disk for the run's next owner, who may come after a power cut."""

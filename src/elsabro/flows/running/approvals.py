@@ -6,6 +6,7 @@ then is put to a person before it runs.
 
 from msgspec import structs
 
+from elsabro import durable
 from elsabro.engine import gates, questions
 from elsabro.flows.running.frames import Approval, Program
 from elsabro.flows.running.visits import Visit
@@ -22,15 +23,19 @@ def fingerprint(program: Program, node: Node) -> str:
     return digest([node, agent])
 
 
+def _fingerprints(program: Program, edition: str) -> durable.Memo[dict[str, dict[str, str]]]:
+    """The fingerprints of one edition's nodes, by file and id."""
+    return program.run.memo(f"@edition/{edition}", dict[str, dict[str, str]])
+
+
 def keep_edition(program: Program) -> None:
     """Record the fingerprints of all nodes as they are, before an approval is asked for."""
-    key = f"@edition/{program.body.edition}"
-    if key not in program.run.state.memos:
+    if not (memo := _fingerprints(program, program.body.edition)).exists:
         prints = {
             ref: {name: fingerprint(program, node) for name, node in part.nodes.items()}
             for ref, part in program.body.parts.items()
         }
-        program.run.remember(key, prints)
+        memo.set(prints)
 
 
 def passed(visit: Visit, key: str, edition: str, *, renews: bool) -> None:
@@ -44,7 +49,7 @@ def passed(visit: Visit, key: str, edition: str, *, renews: bool) -> None:
 async def confirm_edit(visit: Visit, approval: Approval) -> None:
     """Ask before a node runs that has been edited since `approval` was given."""
     node, frame = visit.node, visit.frame
-    approved = frame.program.run.state.memos[f"@edition/{approval.edition}"]
+    approved = _fingerprints(frame.program, approval.edition).get() or {}
     now = fingerprint(frame.program, node)
     if approved.get(frame.ref, {}).get(node.id) == now:
         return

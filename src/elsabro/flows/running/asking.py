@@ -14,11 +14,11 @@ from elsabro.flows.running.visits import Jump, Visit
 from elsabro.flows.schema import END, Ask, Leaf, Node, options_of, written
 from elsabro.model import answers
 from elsabro.model.errors import ElsabroError
-from elsabro.model.events import RunStopped, StepFinished
+from elsabro.model.events import RunStopped
 from elsabro.model.interrupts import Answer, Display, Interrupt, Option, Progress, Question
-from elsabro.model.status import NodeStatus, RunStatus
+from elsabro.model.status import RunStatus
 from elsabro.model.templates import holds, render, render_text
-from elsabro.model.values import Json, convert, digest, plain
+from elsabro.model.values import Json, convert, digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +72,7 @@ async def ask(
         if not await _applies(visit, name, definition.condition, about, frame):
             return None
         await frame.fetch((definition, about))
-        asking, stored = run.state.questions.get(key), run.state.memos.get(key)
-        memo = convert(stored, _QuestionMemo) if stored else None
+        asking, memo = run.state.questions.get(key), run.state.memo(key, _QuestionMemo)
         subject = digest([definition, about])
         if asking and memo and (visit.finished or memo.about == subject):
             subject, question = memo.about, _as_asked(asking.interrupt, definition)
@@ -87,7 +86,7 @@ async def ask(
         if question.type in answers.GATES:
             approvals.keep_edition(program)
         if memo != (present := _QuestionMemo(subject, program.body.edition)):
-            run.remember(key, plain(present))
+            run.memo(key, _QuestionMemo).set(present)
     answer = await questions.ask(question, about=subject, key=key)
     return await _read(visit, name, question, answer)
 
@@ -112,7 +111,8 @@ async def _read(visit: Visit, name: str, question: Question, answer: Answer) -> 
         await gates.obey(answer)
     approves = question.type in answers.GATES and response not in (*answers.STOPS, "modify")
     if approves and (name == "after" or not isinstance(visit.node, Leaf)):
-        memo = convert(visit.frame.program.run.state.memos[answer.key], _QuestionMemo)
+        memo = visit.frame.program.run.state.memo(answer.key, _QuestionMemo)
+        assert memo, "it is set before the question is asked"
         approvals.passed(visit, answer.key, memo.edition, renews=isinstance(visit.node, Ask))
     visit.response, visit.data = response, answer.data
     if answer.timed_out and route is None and response in ("retry", "modify"):
@@ -154,7 +154,7 @@ async def _fail_closed(visit: Visit, error: ElsabroError, key: str) -> NoReturn:
     if not error.origins:
         error.message = f"{visit.node.id}: {error.message}"
     if visit.finished is None:
-        run.emit(StepFinished(visit.step.key, NodeStatus.FAILED, error=error.info))
+        visit.step.fail(error)
     await run.end(RunStopped(RunStatus.FAILED, error=error.info, retry=[*error.origins, key]))
 
 

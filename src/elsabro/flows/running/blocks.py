@@ -6,9 +6,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from elsabro.durable import Container
 from elsabro.engine.phases import phase
 from elsabro.engine.scope import current
-from elsabro.engine.steps import Container
 from elsabro.flows import inputs
 from elsabro.flows.running import asking, automatic, groups
 from elsabro.flows.running.frames import SUB_FLOW, Frame, Program

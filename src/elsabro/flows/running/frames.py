@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from elsabro import callables
-from elsabro.engine import files
+from elsabro.engine import snapshots
 from elsabro.engine.run import LiveRun
 from elsabro.flows.body import Body, Part
 from elsabro.model.interrupts import Question
-from elsabro.model.state import lineage
+from elsabro.model.keys import lineage
 from elsabro.model.status import SETTLED, SUCCEEDED
 from elsabro.model.values import Json, plain
 
@@ -114,4 +114,7 @@ class Frame:
     async def fetch(self, source: Json) -> None:
         """Make `run.changedFiles` current, if `source` names it."""
         if self.part.reads_changes and "changedFiles" in repr(source):
-            self.names["run"] = {**self.names["run"], "changedFiles": await files.changed_files()}
+            self.names["run"] = {
+                **self.names["run"],
+                "changedFiles": await snapshots.changed_files(),
+            }

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from elsabro.contracts.aggregate import Policy
+from elsabro.durable import Container
 from elsabro.engine.groups import Group, chains, run_group
 from elsabro.engine.scope import current
-from elsabro.engine.steps import Container
 from elsabro.flows.running.frames import Frame
 from elsabro.flows.running.visits import RunList, Visit, check_resolved, expect, failure
 from elsabro.flows.schema import (

@@ -3,12 +3,13 @@
 from collections.abc import Awaitable
 from functools import partial
 
-from elsabro.engine import commands, questions
+from elsabro import durable
+from elsabro.durable import Container
+from elsabro.engine import commands
 from elsabro.engine.calls import Call, agent_action
 from elsabro.engine.guarded import Action
 from elsabro.engine.limits import within
 from elsabro.engine.scope import current
-from elsabro.engine.steps import Container
 from elsabro.flows.running.visits import Visit, expect
 from elsabro.flows.schema import Agent, Collab, Leaf, Python, Set, Shell, Verify, written
 from elsabro.model import templates
@@ -64,7 +65,7 @@ async def _shell(node: Shell, visit: Visit) -> Action:
     env = request["env"]
     if secret:  # apart from the rest, which may be stored
         await frame.fetch(secret)
-        env = env | visit.evaluate(secret, frame.seeing(secrets=questions.secrets()))
+        env = env | visit.evaluate(secret, frame.seeing(secrets=durable.secret_answers()))
     command = node.run if isinstance(node.run, str) else [as_text(w) for w in request["argv"]]
     stdin = None if node.stdin is None else as_text(request["stdin"])
     cwd = None if request["cwd"] is None else as_text(request["cwd"])

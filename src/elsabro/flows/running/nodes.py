@@ -5,10 +5,10 @@ from functools import partial
 
 from msgspec import Struct, structs
 
+from elsabro.durable import Container
 from elsabro.engine import gates
 from elsabro.engine.guarded import Action, run_guarded, run_leaf
 from elsabro.engine.limits import within
-from elsabro.engine.steps import Container
 from elsabro.flows.running import approvals, asking, automatic, blocks, leaves
 from elsabro.flows.running.automatic import NodeGatekeeper
 from elsabro.flows.running.frames import Frame
@@ -29,7 +29,7 @@ from elsabro.model.errors import ElsabroError, StoreError
 from elsabro.model.interrupts import Question
 from elsabro.model.state import Step
 from elsabro.model.status import NodeStatus
-from elsabro.model.values import Json, convert, plain
+from elsabro.model.values import Json, plain
 
 _NO_INTERRUPTS = Interrupts()
 
@@ -209,13 +209,13 @@ async def _leaf(node: Leaf, visit: Visit, step: Container) -> Json:
     finally:
         if origins or visit.jump or visit.onward or visit.response:
             memo = _LeafMemo(origins, visit.jump, visit.onward, visit.response, visit.data)
-            visit.frame.program.run.remember(f"{step.key}/@outcome", plain(memo))
+            step.scope.run.memo(f"{step.key}/@outcome", _LeafMemo).set(memo)
 
 
 def _replay(recorded: Step, visit: Visit, step: Container) -> Json:
     memo = _LeafMemo()
-    if stored := visit.frame.program.run.state.memos.get(f"{recorded.key}/@outcome"):
-        memo = convert(stored, _LeafMemo)
+    if stored := step.scope.run.state.memo(f"{recorded.key}/@outcome", _LeafMemo):
+        memo = stored
         visit.jump, visit.onward = memo.jump, memo.onward
         visit.response, visit.data = memo.response, memo.data
     if recorded.status is NodeStatus.FAILED and recorded.error:

@@ -6,8 +6,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
+from elsabro import durable
+from elsabro.durable import Container
 from elsabro.engine.scope import current
-from elsabro.engine.steps import Container
 from elsabro.flows.running.frames import Frame
 from elsabro.flows.schema import END, Node
 from elsabro.model import templates
@@ -15,7 +16,7 @@ from elsabro.model.errors import ElsabroError, ErrorInfo
 from elsabro.model.state import Step
 from elsabro.model.status import NodeStatus
 from elsabro.model.templates_sandbox import FUNCTIONS, as_text
-from elsabro.model.values import Json, convert, digest, plain
+from elsabro.model.values import Json, digest, plain
 
 MAX_VISITS = 25
 
@@ -109,24 +110,23 @@ class Visit:
         It is evaluated anew if it has been edited, unless it is `final` or the node has finished.
         A finished node that never made this decision gets `otherwise`.
         """
-        frame, scope = frame or self.frame, current()
+        frame = frame or self.frame
         await frame.fetch(source)
-        key, written = scope.next_key(f"@{name}"), None if final else digest(source)
-        stored = scope.run.state.memos.get(key)
-        if stored is None and self.finished and otherwise is not _EVALUATE:
+        memo, written = durable.memo(f"@{name}", _Decision), None if final else digest(source)
+        decision = memo.get()
+        if decision is None and self.finished and otherwise is not _EVALUATE:
             return otherwise
-        decision = stored and convert(stored, _Decision)
         if not (decision and (decision.source == written or self.finished)):
             try:
                 decision = _Decision(written, evaluate(source, frame))
-                scope.run.remember(key, plain(decision))
+                memo.set(decision)
             except ElsabroError as failed:
                 failed.message = f"{self.node.id}: {failed.message}"
                 decision = _Decision(written, error=failed.info)
-                scope.run.remember(key, plain(decision))
+                memo.set(decision)
         if decision.error:
             error = ElsabroError.from_info(decision.error)
-            error.origins = (key,)
+            error.origins = (memo.key,)
             raise error
         return decision.value
 

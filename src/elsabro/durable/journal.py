@@ -6,12 +6,14 @@ from typing import Any
 
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import Event
+from elsabro.model.ids import RunId
 from elsabro.model.state import RunState
+from elsabro.model.status import RunStatus
 from elsabro.model.values import MAX_OUTPUT_BYTES
-from elsabro.store import Store, events, runs
+from elsabro.store import Store, appending, events, runs
 from elsabro.store.database import Op, Sql
 
-_LINGER = 0.05
+_LINGER_SECONDS = 0.05
 """Seconds for which an event that nobody awaits may wait for a commit to ride with."""
 
 
@@ -56,13 +58,13 @@ class Journal:
         self.state.apply(event)
         self._lines.append(line)
         if self._timer is None:
-            self._timer = self._loop.call_later(_LINGER, self._linger_over)
+            self._timer = self._loop.call_later(_LINGER_SECONDS, self._linger_over)
 
     def attach(self, op: Op[Any]) -> None:
         """Have `op` run in the transaction of the events so far, if this is still the owner."""
         self._ops.append(op)
         if self._timer is None and self.state.seq:  # a new run is not stored before its first event
-            self._timer = self._loop.call_later(_LINGER, self._linger_over)
+            self._timer = self._loop.call_later(_LINGER_SECONDS, self._linger_over)
 
     def commit(self) -> asyncio.Future[None]:
         """If the write fails, the run stops and this is cancelled: no step can catch that."""
@@ -90,12 +92,12 @@ class Journal:
         self._sealed_waiters, self._waiters = self._waiters, []
         if self.failure or not (lines or ops):
             return lambda db: number
-        owner, first, data = self._store.owner, state.seq - len(lines) + 1, events.pack(lines)
+        owner, first, data = self._store.owner, state.seq - len(lines) + 1, appending.pack(lines)
 
         def write(db: Sql) -> int:
             own = number or runs.insert(db, state.id, state.source.name, owner, state.created_at)
             if lines:
-                events.append(db, state.id, own, self.epoch, first, data)
+                appending.append(db, state.id, own, self.epoch, first, data)
             else:
                 runs.check_epoch(db, state.id, own, self.epoch)
             for op in ops:
@@ -124,3 +126,10 @@ class Journal:
         self._closed = True
         if self._timer:
             self._timer.cancel()
+
+
+def insert_paused_run(db: Sql, run_id: RunId, flow: str, history: list[Event], now: float) -> None:
+    """Store a whole journal as a new run that has no owner, as a fork does."""
+    number = runs.insert(db, run_id, flow, 0, now)
+    appending.append(db, run_id, number, 1, 1, appending.pack(list(map(events.encode, history))))
+    runs.release(db, run_id, RunStatus.PAUSED, now, len(history), None)

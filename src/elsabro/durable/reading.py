@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from elsabro.engine import mail
+from elsabro.durable.ownership import POLL_SECONDS
 from elsabro.model.events import Event, RunRestored, RunStopped
 from elsabro.model.ids import RunId
 from elsabro.model.state import DIED, RunState, fold
@@ -18,7 +18,9 @@ _PAGE = 1000
 _decode_summary = msgspec.json.Decoder(RunSummary).decode
 
 
-def present(db: Sql, row: runs.RunRow, now: float, history: list[Event] | None = None) -> RunState:
+def current_state(
+    db: Sql, row: runs.RunRow, now: float, history: list[Event] | None = None
+) -> RunState:
     """The journal's state, and what its next owner will add: a death, answers, deadlines."""
     state = fold(row.id, history or events.read(db, row))
     seq, updated, state.branch = state.seq, state.updated_at, row.branch
@@ -45,7 +47,7 @@ def summaries(db: Sql, rows: list[runs.RunRow], now: float) -> list[RunSummary]:
     return [
         _stored_summary(row.summary, row.branch)
         if row.summary and row.owner is None and row.id not in due
-        else summarize(present(db, row, now))
+        else summarize(current_state(db, row, now))
         for row in rows
     ]
 
@@ -94,4 +96,4 @@ class Follower:
                 after += len(page)
             if not (follow and self.live):
                 return
-            await asyncio.sleep(mail.POLL)
+            await asyncio.sleep(POLL_SECONDS)

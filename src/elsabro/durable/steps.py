@@ -1,28 +1,32 @@
-"""The two kinds of step.
+"""The two kinds of step, and the small operations that are built like them.
 
-`record` does something once. On a replay it returns, or raises, what was recorded.
+`step` does something once. On a replay it returns, or raises, what was recorded.
 `Container` names a stretch of code. On a replay the code runs again, over the steps inside it.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
-from elsabro.engine.failures import as_error
-from elsabro.engine.run import LiveRun
-from elsabro.engine.scope import CURRENT, Scope, ScopeOptions, current
+from elsabro.durable.divergence import DivergenceCheck
+from elsabro.durable.failures import as_error
+from elsabro.durable.memos import Memo
+from elsabro.durable.run import Run, append
+from elsabro.durable.scope import CURRENT, Scope, ScopeOptions, current
 from elsabro.model.errors import ElsabroError, ErrorInfo, StoreError
-from elsabro.model.events import Note, StepFinished, StepStarted
+from elsabro.model.events import Note, RunStopped, StepFinished, StepStarted
 from elsabro.model.state import Step
-from elsabro.model.status import SETTLED, SUCCEEDED, NodeStatus
+from elsabro.model.status import SETTLED, SUCCEEDED, NodeStatus, RunStatus
 from elsabro.model.values import Json, to_json
+
+T = TypeVar("T")
 
 CALLS = frozenset({"agent", "shell", "python"})
 """The kinds of step that act on the world."""
 
 
-async def record(
+async def step(
     name: str,
     request: Any,
     action: Callable[[], Awaitable[Any]],
@@ -32,7 +36,7 @@ async def record(
     agent: str | None = None,
     key: str | None = None,
 ) -> Json:
-    """Run `action` unless its outcome for this same `request` is recorded; return once it is.
+    """Run `action` unless its outcome for this same `request` is recorded, and return once it is.
 
     Whatever the action raises is recorded and raised as an `ElsabroError`, the first time as on
     every replay. `key` is for a caller that took its key beforehand, to look at the state.
@@ -42,76 +46,109 @@ async def record(
     key = key or scope.next_key(name)
     earlier = run.state.steps.get(key)
     fingerprint = scope.fingerprint(request, None if earlier is None else earlier.digest)
+    divergence = run.divergence if kind in CALLS else None
     if earlier is not None and earlier.digest == fingerprint:
         if earlier.status in SETTLED:
+            if divergence:
+                divergence.replayed(earlier)
             return outcome(scope, earlier)
         if earlier.status is NodeStatus.CANCELLED:
             await await_cancellation(run, key)
+    elif divergence and (diverged := await divergence.before_call(key, fingerprint, earlier)):
+        await run.end(RunStopped(RunStatus.FAILED, error=diverged.info))
     if run.stopping:
         raise asyncio.CancelledError
     destructive = options.irreversible and kind in CALLS
     start = StepStarted(key, kind, node, fingerprint, agent, options.listed, destructive)
-    run.emit(start)
-    run.working.add(key)
-    token = CURRENT.set(Scope(run, key, options, node or scope.node, True))
+    append(run, start)
+    run.activity.steps[key] = asyncio.current_task()
+    token = CURRENT.set(scope.child(key, node, in_step=True))
     cause = None
     try:
         try:
             if destructive and earlier is not None and earlier.status not in SETTLED:
                 raise _outcome_unknown(node or scope.node or name)
             # A new run is on disk, and so can be undone, before its first step does anything.
-            if destructive or run.journal.number is None:
-                await run.journal.commit()
+            if destructive or not run.is_stored:
+                await run.flush()
             if options.folder is not run.folder and kind in CALLS:
                 await options.folder.enter()
-            run.emit(StepFinished(key, output=to_json(await action(), f"the result of {name}")))
+            append(run, StepFinished(key, output=to_json(await action(), f"the result of {name}")))
         except (Exception, SystemExit) as raised:
             if isinstance(raised, StoreError):
-                run.journal.fail(raised)
+                run.fail(raised)
             if run.stopping:  # the stop is the likely cause, and no failure of the step
                 raise asyncio.CancelledError from raised
             error = as_error(raised, "STEP_FAILED", name)
             if destructive and error.code == "TIMEOUT":
                 error = _outcome_unknown(node or scope.node or name, f" {error.message}")
             cause = error.__cause__
-            run.emit(StepFinished(key, NodeStatus.FAILED, error.output, error=error.info))
-        await run.journal.commit()
+            append(run, StepFinished(key, NodeStatus.FAILED, error.output, error=error.info))
+        await run.flush()
+        if run.stopping:  # the action may have held the cancellation off, to save its result
+            raise asyncio.CancelledError
     except asyncio.CancelledError:
         if not run.stopping and (status := run.state.steps[key].status) not in SUCCEEDED:
             if status is NodeStatus.FAILED:  # the flow never saw it fail, so a replay must not
-                run.emit(start)
-            run.emit(StepFinished(key, NodeStatus.CANCELLED))
+                append(run, start)
+            append(run, StepFinished(key, NodeStatus.CANCELLED))
             give_up(run, key, start.at)
         raise
     finally:
         CURRENT.reset(token)
-        run.working.discard(key)
+        run.activity.steps.pop(key, None)
+    if divergence:
+        divergence.finished(key)
     return outcome(scope, run.state.steps[key], cause)
 
 
-def give_up(run: LiveRun, key: str, since: float) -> None:
-    """The flow has cancelled a call, as `wait_for` or a `TaskGroup` does, and goes on without it."""
+def check_replay(code: str | None) -> None:
+    """If `code` is the digest that the run began with, stop a replay that would repeat a call."""
+    run = current().run
+    state = run.state
+    finished = [
+        call
+        for call in state.steps.values()
+        if call.digest and call.kind in CALLS and call.status in SUCCEEDED
+        if call.seq > state.source_seq
+    ]
+    if finished and state.source.code in (None, code):
+        run.divergence = DivergenceCheck(state, finished)
+
+
+class _GivenUp(NamedTuple):
+    """The memo of a call or a question that the flow cancelled."""
+
+    seq: int
+    seconds: float
+    """How long it had been under way."""
+
+
+def give_up(run: Run, key: str, since: float) -> None:
+    """Note that the flow has cancelled a call, as `wait_for` does, and goes on without it."""
     if run.state.source.kind == "python":
-        run.remember(f"{key}/@given-up", [run.state.seq, run.clock.now() - since])
+        run.memo(f"{key}/@given-up", _GivenUp).set(_GivenUp(run.state.seq, run.clock.now() - since))
 
 
-async def await_cancellation(run: LiveRun, key: str) -> None:
-    """A replay must give the same call up, so it seems to take as long again. It starts only if
-    the flow has not given it up by then, or if a person has since had the run retry a failure."""
-    seq, seconds = run.state.memos.get(f"{key}/@given-up", (0, 0))
-    if seq > run.state.retried_seq:
-        with run.busy():
-            await run.clock.sleep(seconds * 1.1 + 1)
+async def await_cancellation(run: Run, key: str) -> None:
+    """Take as long as a call that was given up did, so that a replay gives it up too.
+
+    It returns, and the call starts, only if the flow has not cancelled it by then, or if a person
+    has since had the run retry a failure.
+    """
+    given_up = run.memo(f"{key}/@given-up", _GivenUp).get()
+    if given_up and given_up.seq > run.state.retried_seq:
+        await run.clock.sleep(given_up.seconds * 1.1 + 1)
 
 
-def outcome(scope: Scope, step: Step, cause: BaseException | None = None) -> Json:
-    """Return or raise what a settled step came to."""
-    if step.error is not None:
-        error = ElsabroError.from_info(step.error, step.output)
-        error.origins = (step.key,)
+def outcome(scope: Scope, settled: Step, cause: BaseException | None = None) -> Json:
+    """Return the output of a settled step, or raise its error."""
+    if settled.error is not None:
+        error = ElsabroError.from_info(settled.error, settled.output)
+        error.origins = (settled.key,)
         raise error from cause
-    scope.last = step.key
-    return step.output
+    scope.last = settled.key
+    return settled.output
 
 
 def _outcome_unknown(name: str, why: str = "") -> ElsabroError:
@@ -139,9 +176,9 @@ class Container:
     ) -> None:
         outer = self._outer = current()
         self.key, self.kind = outer.next_key(name), kind
-        self.scope = Scope(
-            outer.run, self.key, options or outer.options, node or outer.node, outer.in_step
-        )
+        self.scope = outer.child(self.key, node)
+        if options is not None:
+            self.scope.options = options
         self.output: Json = None
         self.status = NodeStatus.COMPLETE
         self.fallback: dict[str, Any] | None = None
@@ -151,15 +188,19 @@ class Container:
 
     @property
     def recorded(self) -> Step | None:
-        """What this step came to before, if this is a replay and it had settled."""
-        step = self.scope.run.state.steps.get(self.key)
-        return step if step is not None and step.status in SETTLED else None
+        """The earlier outcome of this step, if this is a replay and it had settled."""
+        earlier = self.scope.run.state.steps.get(self.key)
+        return earlier if earlier is not None and earlier.status in SETTLED else None
+
+    def fail(self, error: ElsabroError) -> None:
+        """Record a failure that ends the run from inside, and so never reaches `__exit__`."""
+        append(self.scope.run, StepFinished(self.key, NodeStatus.FAILED, error=error.info))
 
     def __enter__(self) -> Self:
         if self.scope.run.stopping:
             raise asyncio.CancelledError
         if self.recorded is None:
-            self.scope.run.emit(self._start)
+            append(self.scope.run, self._start)
         self._token = CURRENT.set(self.scope)
         return self
 
@@ -169,7 +210,7 @@ class Container:
         CURRENT.reset(self._token)
         run = self.scope.run
         if isinstance(raised, StoreError):
-            run.journal.fail(raised)
+            run.fail(raised)
         if run.stopping:
             return
         if raised is None:
@@ -182,34 +223,38 @@ class Container:
             error.origins = error.origins or (self.key,)
             self._finish(StepFinished(self.key, NodeStatus.FAILED, error.output, error=error.info))
         elif self.recorded is None:
-            run.emit(StepFinished(self.key, NodeStatus.CANCELLED))
+            append(run, StepFinished(self.key, NodeStatus.CANCELLED))
 
     def _finish(self, event: StepFinished) -> None:
         run = self.scope.run
-        if (step := self.recorded) is not None:
-            if (step.status, step.output, step.error) == (event.status, event.output, event.error):
+        if (was := self.recorded) is not None:
+            if (was.status, was.output, was.error) == (event.status, event.output, event.error):
                 return
-            run.emit(self._start)
+            append(run, self._start)
         last = self.scope.last
         if last and event.output is not None and run.state.steps[last].output is event.output:
             event.output, event.same_as = None, last
-        run.emit(event)
+        append(run, event)
+
+
+def memo(name: str, kind: type[T]) -> Memo[T]:
+    """The next memo of this name in the current scope. `Run.memo` takes a whole key."""
+    scope = current()
+    return scope.run.memo(scope.next_key(name), kind)
+
+
+def first_time(name: str) -> bool:
+    """False when a replay passes this place again."""
+    if (passed := memo(name, bool)).exists:
+        return False
+    passed.set(True)
+    return True
 
 
 def note(name: str, /, **data: Any) -> None:
     """Add a line to the log. Outside a recorded step, use `note_once`."""
     scope = current()
     scope.run.emit(Note(name, scope.key, data))
-
-
-def first_time(name: str) -> bool:
-    """False when a replay passes this place again."""
-    scope = current()
-    key = scope.next_key(name)
-    if key in scope.run.state.memos:
-        return False
-    scope.run.remember(key, True)
-    return True
 
 
 def note_once(name: str, /, **data: Any) -> None:
@@ -223,13 +268,12 @@ async def draw(name: str, pick: Callable[[], Any]) -> Json:
     async def action() -> Any:
         return pick()
 
-    return await record(name, None, action)
+    return await step(name, None, action)
 
 
 async def sleep(seconds: float) -> None:
-    """After a crash, only what is left of it."""
-    run = current().run
-    until = await draw("sleep", lambda: run.clock.now() + seconds)
-    if (left := until - run.clock.now()) > 0:
-        with run.busy():
-            await run.clock.sleep(left)
+    """Wait for so long. After a crash it waits only for the rest."""
+    clock = current().run.clock
+    until = await draw("sleep", lambda: clock.now() + seconds)
+    if (left := until - clock.now()) > 0:
+        await clock.sleep(left)

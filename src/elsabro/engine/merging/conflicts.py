@@ -5,15 +5,18 @@ from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
+from elsabro import durable
+from elsabro.durable import Container
 from elsabro.engine import gates
 from elsabro.engine.questions import ask
 from elsabro.engine.run import LiveRun
-from elsabro.engine.steps import Container, record
+from elsabro.engine.scope import current
 from elsabro.engine.workspaces.branches import Branch
 from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.errors import ElsabroError, StoreError
 from elsabro.model.ids import CheckpointId, TreeId
 from elsabro.model.interrupts import Answer, Display, Option, Question
+from elsabro.model.keys import is_inside, parent_of
 from elsabro.model.text import outline_text
 from elsabro.model.time import Duration
 from elsabro.model.values import Json
@@ -61,8 +64,7 @@ async def resolve_conflict(sides: Sides, unmerged: Unmerged) -> tuple[Answer, Tr
     """Return the answer, and `ours` merged with `theirs` as it says. `abort` does not return."""
     run, trees = sides.workspace.run, unmerged[:3]
     kept, conflicts = await _merged(run, *trees, "ours")
-    with run.busy():
-        places = await run.storage.in_thread(describe, run.storage.trees, conflicts)
+    places = await run.storage.in_thread(describe, run.storage.trees, conflicts)
     errors = None
     while True:
         answer = await ask(_question(sides, unmerged, conflicts, places, errors), about=trees)
@@ -85,8 +87,7 @@ async def resolve_conflict(sides: Sides, unmerged: Unmerged) -> tuple[Answer, Tr
 async def _merged(
     run: LiveRun, base: TreeId, ours: TreeId, theirs: TreeId, favour: Side
 ) -> tuple[TreeId, list[MergeConflict]]:
-    with run.busy():
-        tree, conflicts = await run.storage.merge(run.settings, base, ours, theirs, favour)
+    tree, conflicts = await run.storage.merge(run.settings, base, ours, theirs, favour)
     run.storage.keep(run, tree)
     return tree, conflicts
 
@@ -131,11 +132,10 @@ def _question(
 
 def _resolver(workspace: Workspace) -> str:
     """The writing agent that last worked in the workspace."""
-    state, scope = workspace.run.state, workspace.key.rpartition("/")[0]
-    prefix = scope and f"{scope}/"
+    state, scope = workspace.run.state, parent_of(workspace.key)
     for step in reversed(state.steps.values()):
         spec = state.agents.get(step.agent or "")
-        if step.agent and spec and spec.access != "read" and step.key.startswith(prefix):
+        if step.agent and spec and spec.access != "read" and is_inside(step.key, scope):
             return step.agent
     return _DEFAULT_AGENT
 
@@ -148,8 +148,9 @@ async def _ask_agent(
 
     run, agent = workspace.run, _resolver(workspace)
     with Container("resolve", "agent", node=f"resolve {workspace.name}", agent=agent) as step:
-        branch = Branch(step.scope, start)
-        step.scope.options = replace(step.scope.options, folder=branch, irreversible=False)
+        scope = current()
+        branch = Branch(scope, start)
+        scope.options = replace(scope.options, folder=branch, irreversible=False)
 
         async def collect() -> TreeId:
             await branch.enter()
@@ -161,12 +162,9 @@ async def _ask_agent(
             branch.isolate()
             prompt = _PROMPT.format(places=outline_text(places))
             step.output = (await call_agent(Call(agent=agent, prompt=prompt))).output
-            resolved: TreeId = await record("collect", start, collect)
+            resolved: TreeId = await durable.step("collect", start, collect)
             if branch.is_open:
-                with run.busy():
-                    branch.workspace.mark_safe(resolved)
-                    await branch.workspace.close()
-                    run.remember(branch.workspace.key, None)
+                await branch.workspace.close_merged(resolved)
             return resolved
         except BaseException:
             await branch.abandon()

@@ -11,11 +11,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
+from elsabro import durable
+from elsabro.durable import Container
 from elsabro.engine import checkpoints, gates
 from elsabro.engine.files import Folder
-from elsabro.engine.steps import Container, record
+from elsabro.engine.merging.conflicts import Sides, Unmerged, resolve_conflict
 from elsabro.engine.workspaces import building
-from elsabro.engine.workspaces.conflicts import Sides, Unmerged, resolve_conflict
 from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.errors import ElsabroError
 from elsabro.model.ids import TreeId
@@ -76,7 +77,7 @@ async def merge_or_ask(
     The caller obeys the answers afterwards, so that with `manual` a person edits the merged files.
     """
     build, answers = sides.workspace.build, []
-    while found := await record(
+    while found := await durable.step(
         "land", (build and build.opened, base, theirs), partial(attempt, base, theirs)
     ):
         unmerged = Unmerged(*found)
@@ -92,8 +93,7 @@ async def merge_branch(branch: Workspace) -> None:
     """Merge a parallel branch that has finished, and close its workspace."""
     run, parent = branch.run, branch.parent
     await branch.enter()
-    with run.busy():
-        work = await branch.work()
+    work = await branch.work()
     build = branch.build
     assert parent and build, "only an open branch is merged"
     in_checkout = parent.path == run.runtime.checkout.path
@@ -101,33 +101,31 @@ async def merge_branch(branch: Workspace) -> None:
     sides = Sides(branch, ours, branch.name, folder=parent.path)
     with Container("merge", "merge"):
         answers = await merge_or_ask(sides, build.origin, work, partial(_land, branch, work))
-        await record("hand-over", build.opened, partial(_hand_over, branch))
+        await durable.step("hand-over", build.opened, partial(_hand_over, branch))
         for answer in answers:
             await gates.obey(answer)
-    with run.busy():
-        changed = await run.storage.in_thread(run.storage.trees.changed_files, build.origin, work)
-        branch.mark_safe(work)
-        await branch.close()
-        run.remember(branch.key, None)
-        if changed:
-            branch.note("copy.merged", files=len(changed))
-            await checkpoints.save(run, "FILE_MODIFY")
+    changed = await run.storage.in_thread(run.storage.trees.changed_files, build.origin, work)
+    await branch.close_merged(work)
+    if changed:
+        branch.note("copy.merged", files=len(changed))
+        await checkpoints.save(run, "FILE_MODIFY")
 
 
 async def _land(branch: Workspace, work: TreeId, base: TreeId, theirs: TreeId) -> Unmerged | None:
     run, storage, parent = branch.run, branch.run.storage, branch.parent
     assert parent and branch.build
     # Not beneath this step, which `resume` forgets if it fails halfway.
-    memo = f"{branch.key}/plan-{digest((branch.build.opened, base, theirs))}"
-    base, theirs = run.state.memos.get(memo, (base, theirs))
+    key = f"{branch.key}/plan-{digest((branch.build.opened, base, theirs))}"
+    plan = run.memo(key, tuple[TreeId, TreeId])
+    base, theirs = plan.get() or (base, theirs)
     if not storage.differ(base, theirs):
         return None
 
     async def store_plan(ours: TreeId, result: TreeId) -> None:
         storage.keep(run, ours)
         storage.keep(run, result)
-        run.remember(memo, [ours, result])
-        await run.journal.commit()
+        plan.set((ours, result))
+        await run.flush()
 
     folder = await parent.enter()
     async with folder.turn():

@@ -1,0 +1,93 @@
+"""Creating and claiming runs, each with the place that it works in."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from elsabro import durable
+from elsabro.engine import checkpoints, files
+from elsabro.engine.run import LiveRun
+from elsabro.engine.runtime import Runtime
+from elsabro.model.events import Note, RunCreated, Source
+from elsabro.model.ids import RunId, new_id
+from elsabro.model.state import RunState, title_of
+from elsabro.model.text import printable
+from elsabro.model.workspaces import Placement, WorkspacePlan
+from elsabro.store import runs
+from elsabro.store.database import Op
+
+
+async def create(
+    runtime: Runtime,
+    source: Source,
+    inputs: dict[str, Any],
+    placement: Placement,
+    queue: str | None = None,
+) -> LiveRun:
+    """A new run, owned by this process. It is stored by the first commit.
+
+    With a `queue` it is remote: those workers take it once it is released.
+    """
+    runtime.become_owner()
+    run = LiveRun(runtime, RunState(RunId(new_id("run"))), None, runtime.settings_of(source))
+    checkout, mode, tree, branch = runtime.checkout, placement.mode or "inPlace", None, None
+    await checkout.recover()
+    position = checkout.position()
+    if files.watched(run) and placement.branch is not False:
+        from elsabro.engine.delivery.planning import begin_from_commit
+
+        title = title_of(placement.title, inputs, source.name)
+        tree, position = await begin_from_commit(run, placement, title)
+        branch = position.branch
+    elif files.watched(run):
+        tree = await checkout.snapshot(run)
+    plan = WorkspacePlan(mode, printable(str(checkout.path)), position, branch)
+    durable.record_creation(
+        run, RunCreated(source, inputs, tree, queue is not None, placement.title, plan)
+    )
+    if run.state.isolated:
+        run.attach(lambda db: runs.set_isolated(db, run.id, queue))
+        _give_workspace(run, local=queue is None)
+    else:
+        checkout.note_branch(run, position)
+    runtime.live[run.id] = run
+    await checkpoints.save(run, "INIT", tree=tree)
+    if branch is not None and await run.storage.in_thread(checkout.has_uncommitted_edits):
+        run.emit(Note("workspace.uncommitted", data={"base": position and position.head}))
+    return run
+
+
+async def claim(
+    runtime: Runtime, run_id: RunId, *, force: bool = False, first: Op[Any] | None = None
+) -> LiveRun:
+    """Take over a run, as `durable.Owner.claim` does, and end what its last owner left running."""
+
+    async def load(state: RunState, row: runs.RunRow) -> LiveRun:
+        run = LiveRun(runtime, state, row, runtime.settings_of(state.source))
+        run.storage.track(run).unseen_writes = state.call_in_flight
+        if state.isolated or not row.here:
+            _give_workspace(run, local=row.here)
+        if run.inherited:
+            await runtime.processes.end_orphans(run_id)
+        return run
+
+    runtime.become_owner()
+    return await runtime.owner.claim(run_id, load, force=force, first=first)
+
+
+@asynccontextmanager
+async def claimed(runtime: Runtime, run_id: RunId) -> AsyncIterator[LiveRun]:
+    run = await claim(runtime, run_id)
+    try:
+        yield run
+    finally:
+        await runtime.owner.release(run)
+
+
+def _give_workspace(run: LiveRun, *, local: bool) -> None:
+    """A run that is not `local` is the workers', or another checkout's."""
+    from elsabro.engine.delivery.lifecycle import Delivery
+    from elsabro.engine.workspaces.workspace import Workspace
+
+    run.folder = workspace = Workspace(run, run.runtime.checkout if local else None)
+    run.delivery = Delivery(workspace, local=local)
