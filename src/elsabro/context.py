@@ -13,6 +13,7 @@ from typing import (
     Annotated,
     Any,
     Literal,
+    NoReturn,
     ParamSpec,
     TypedDict,
     TypeVar,
@@ -26,7 +27,7 @@ from elsabro import durable
 from elsabro.contracts.aggregate import Policy, PolicyName
 from elsabro.durable import Container
 from elsabro.engine import checkpoints, commands, gates, questions, snapshots
-from elsabro.engine.groups import Group, run_group
+from elsabro.engine.groups import Discarded, Group, run_group
 from elsabro.engine.guarded import Action, run_leaf
 from elsabro.engine.phases import phase
 from elsabro.engine.scope import current
@@ -36,6 +37,7 @@ from elsabro.model.events import VariablesSet
 from elsabro.model.evidence import Baseline, Declarations, Evidence, Flag
 from elsabro.model.ids import CheckpointId, RunId
 from elsabro.model.interrupts import Answer
+from elsabro.model.mentions import may_discard
 from elsabro.model.policies import FallbackPolicy, RetryPolicy
 from elsabro.model.questions import TypedQuestion, read_question
 from elsabro.model.status import NodeStatus
@@ -261,7 +263,7 @@ class Context:
         if isinstance(items, set | frozenset):
             message = "`items` is a set, whose order would differ on a resume."
             raise BadInput("INVALID_ARGUMENT", message, "Pass `sorted(items)`.")
-        listed = list(items)
+        listed, name = list(items), name_of(function)
         argument("policy", policy, Literal["fail_fast", "continue_all", "quorum"])
         argument("quorum", quorum, _Share)
         argument("isolation", isolation, Literal["worktree", "none"])
@@ -271,16 +273,27 @@ class Context:
             lambda index: durable.run_flow_code(function, self, listed[index]),
             limit=concurrency,
             policy=Policy(policy, quorum),
+            label=lambda index: (name, _label(listed[index])),
         )
-        if isolation == "worktree" and concurrency != 1 and len(listed) > 1:
+        if isolation == "worktree" and may_discard(function):
+            group.isolation = lambda _: "copy"
+        elif isolation == "worktree" and concurrency != 1 and len(listed) > 1:
             group.isolation = lambda _: "on_write"
-        name, options = name_of(function), msgspec.structs.replace(current().options, listed=False)
+        options = msgspec.structs.replace(current().options, listed=False)
         with Container(name, "foreach", node=name, options=options) as step:
             results = await run_group(group)
             if results.failed and results.error:
                 raise results.error
             step.error = results.error.info if results.error else None
         return results.outputs
+
+    def discard(self, reason: str = "The flow discarded it.") -> NoReturn:
+        """End this item of a `ctx.map` as CANCELLED. Its edits are not merged; the rest go on."""
+        scope = current()
+        if scope.options.slot is None or scope.in_step:
+            message = "`ctx.discard` was called outside the function of a `ctx.map`."
+            raise BadInput("INVALID_ARGUMENT", message, "Call it there, and not inside a step.")
+        raise Discarded(reason)
 
     async def collab(
         self, pattern: str | Callable[..., Any], task: str, config: Mapping[str, Any] | None = None
@@ -361,6 +374,10 @@ def _as_returned_by(function: Callable[..., Any], output: Json) -> Any:
     if kind is None or not is_rich(kind):
         return _own(output)
     return revive(_own(output), kind, f"The result of {name_of(function)}")
+
+
+def _label(item: object) -> str:
+    return fspath(item) if isinstance(item, str | Path) else stable_repr(item)
 
 
 def _own(recorded: Json) -> Json:

@@ -1,6 +1,6 @@
 import pytest
 
-from elsabro import testing
+from elsabro import BadInput, testing
 from support.flows import answer, statuses
 
 GUARDED = "- {id: guarded, NOTE, with: {line: guarded}}"
@@ -9,7 +9,7 @@ GUARDED = "- {id: guarded, NOTE, with: {line: guarded}}"
 @pytest.mark.parametrize(
     ("kind", "options", "stop"),
     [
-        ("approval", ["approve", "modify", "reject"], "reject"),
+        ("approval", ["approve", "reject"], "reject"),
         ("confirmation", ["confirm", "cancel"], "cancel"),
         ("input", ["submit", "cancel"], "cancel"),
         ("checkpoint", ["continue", "pause", "stop"], "stop"),
@@ -126,8 +126,9 @@ async def test_modify_runs_the_node_before_with_all_feedback_and_asks_again(
     assert third.startswith(second) and third.endswith("In French")
 
 
-async def test_after_modify_no_route_or_condition_leads_past_the_gate(project, write, ledger):
+async def test_after_modify_no_route_or_condition_leads_past_the_gate(workspace, write, ledger):
     flow = write(f"""
+        - {PLAN}
         - id: p
           type: phase
           nodes: [{{id: count, type: set, values: {{n: "{{{{ n | default(0) + 1 }}}}"}}}}]
@@ -135,13 +136,52 @@ async def test_after_modify_no_route_or_condition_leads_past_the_gate(project, w
         - {{id: gate, type: approval, condition: n == 1}}
         {GUARDED}
     """)
-    run = await answer(project, await project.run(flow), "modify")
+    async with testing.open(workspace.root, testing.Script({"coder": "ok"})) as project:
+        run = await answer(project, await project.run(flow), "modify", feedback="Again")
     assert (run.status, run.nodes["count"].output, ledger.lines) == ("PAUSED", {"n": 2}, [])
 
 
-async def test_modify_with_no_node_before_asks_again(project, write, ledger):
-    run = await project.run(write(f"- {{id: gate, type: approval}}\n{GUARDED}"))
-    assert ((await answer(project, run, "modify")).status, ledger.lines) == ("PAUSED", [])
+async def test_modify_is_not_offered_with_no_agent_before_it(project, write):
+    run = await project.run(write(f"{GUARDED}\n- {{id: gate, type: approval, default: modify}}"))
+    [question] = run.interrupts
+    assert [option.id for option in question.options] == ["approve", "reject"]
+    assert (question.default, question.display.fields) == ("reject", [])
+
+
+FIRST = "{id: first, type: agent, agent: coder, prompt: First}"
+CHECK = "{id: check, NOTE, with: {line: check}}"
+GATE = "{id: gate, type: approval}"
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        f"[{FIRST}, {PLAN}, {CHECK}, {GATE}]",
+        f"[{{id: p, type: phase, nodes: [{FIRST}, {PLAN}, {CHECK}]}}, {GATE}]",
+        f"[{{id: p, type: phase, nodes: [{FIRST}, {PLAN}]}},"
+        f" {{id: q, type: phase, nodes: [{CHECK}, {GATE}]}}]",
+        f"[{FIRST}, {PLAN}, {CHECK[:-1]}, interrupt: {{after: {{type: approval}}}}}}]",
+        f"[{FIRST}, {{id: f, type: foreach, items: [1], nodes: [{PLAN}]}}, {CHECK}, {GATE}]",
+        f"[{FIRST}, {PLAN}, {{id: fix, type: agent, agent: coder, condition: false}},"
+        f" {CHECK}, {GATE}]",
+    ],
+)
+async def test_modify_goes_to_the_nearest_agent_and_repeats_what_lies_between(
+    workspace, write, ledger, nodes
+):
+    script = testing.Script({"coder": "ok"})
+    async with testing.open(workspace.root, script) as project:
+        run = await project.run(write(f"nodes: {nodes}"))
+        with pytest.raises(BadInput, match="needs feedback"):
+            await answer(project, run, "modify", feedback=" ")
+        run = await answer(project, run, "modify", feedback="Shorter")
+        assert (await answer(project, run, "approve")).status == "COMPLETE"
+    assert [request.prompt.split()[-1] for request in script.requests] == [
+        "First",
+        "Plan",
+        "Shorter",
+    ]
+    assert ledger.lines == ["check", "check"]
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,11 @@ from elsabro.engine.driver import Program
 from elsabro.engine.runtime import Runtime
 from elsabro.flows import functions
 from elsabro.flows.functions import FlowFunction
-from elsabro.flows.mentions import READING_PATTERNS, may_call_others
 from elsabro.model.annotations import hints_of
 from elsabro.model.errors import BadInput
 from elsabro.model.events import Autonomy, Source
 from elsabro.model.flows import FlowInput
+from elsabro.model.mentions import READING_PATTERNS, may_call_others
 from elsabro.model.settings import merge
 
 Flow = FlowFunction | str | os.PathLike[str]
@@ -148,6 +148,16 @@ class Programs:
         return callables.load(source.ref, self._runtime.root)
 
 
+def _own_config(source: Source) -> dict[str, Any]:
+    if source.kind == "python":
+        return {}
+    from elsabro.flows import files
+
+    return files.flow_of(source).config
+
+
 def _overridden(source: Source, overrides: dict[str, Any], autonomy: Autonomy) -> Source:
     config = merge(source.config, overrides) if overrides else source.config
+    if autonomy.unattended and "defaultTimeout" not in _own_config(source).get("interrupts", {}):
+        config = merge(config, {"interrupts": {"defaultTimeout": 0}})
     return structs.replace(source, config=config, overrides=overrides, autonomy=autonomy)

@@ -101,7 +101,9 @@ class Stubs(Script):
         if option in _AGAIN and self._count(interrupt, option) > _MAX_REPEATS:
             option = None
         fields = {f.id: _made_up(f) for f in interrupt.display.fields if f.required}
-        return option or self._default(interrupt), fields | stub.fields
+        if (option := option or self._default(interrupt)) == "modify":
+            fields["feedback"] = "(the field feedback)"
+        return option, fields | stub.fields
 
     def _default(self, interrupt: Interrupt) -> str:
         """The way on. If the question comes back, the next option is tried."""

@@ -15,7 +15,7 @@ from elsabro.model.events import Asked, Closed, RunStopped
 from elsabro.model.ids import InterruptId, TreeId, new_id
 from elsabro.model.interrupts import Answer, Interrupt, Question
 from elsabro.model.keys import StepKey, lineage
-from elsabro.model.state import Asking
+from elsabro.model.state import Asking, RunState
 from elsabro.model.status import RunStatus
 from elsabro.model.time import moment
 from elsabro.store import interrupts
@@ -89,7 +89,9 @@ async def ask(
     if interrupt.id in run.secrets.by_question:
         run.secrets.passed.add(key)
     next_node = answers.route(question, interrupt.response)
-    return Answer(interrupt.response, dict(interrupt.data), next_node, interrupt.timed_out, key)
+    timed_out = interrupt.timed_out
+    automatic = timed_out or interrupt.answered_by in (answers.UNATTENDED, answers.ACCEPT_VERIFIED)
+    return Answer(interrupt.response, dict(interrupt.data), next_node, timed_out, key, automatic)
 
 
 def _is_valid(run: Run, asking: Asking | None, fingerprint: str) -> bool:
@@ -137,7 +139,11 @@ async def _post(
     interrupt = run.state.questions[key].interrupt  # with secrets redacted
     run.attach(lambda db: interrupts.insert(db, key, interrupt))
     await host.stored(interrupt)
-    if not settings.enabled:
+    if automatic := _automatic_answer(run.state, question, interrupt, destructive=destructive):
+        option, by = automatic
+        data, _ = answers.read_answer(interrupt, option, {})
+        deliver(run, [Closed(key, interrupt.id, "resolved", option, data, by=by, at=now)])
+    elif not settings.enabled:
         deliver(run, filter(None, [answers.expiry(interrupt, key, now + 1)]))
     elif scripted := host.scripted_answer(interrupt):
         data, secrets = answers.read_answer(interrupt, *scripted)
@@ -147,6 +153,26 @@ async def _post(
         deliver(run, [outcome])
     else:
         host.announce(interrupt)
+
+
+def _automatic_answer(
+    state: RunState, question: Question, asked: Interrupt, *, destructive: bool
+) -> tuple[str, str] | None:
+    """Return the option that the run may choose by itself, and the run option that allows it."""
+    offered = {option.id for option in asked.options}
+    if (
+        state.source.autonomy.accept_verified
+        and (asked.node_id, asked.type, asked.workspace) == (answers.ACCEPT, "approval", None)
+        and state.evidence
+        and state.evidence.verdict == "verified"
+        and "approve" in offered
+        and not any(field.required and field.default is None for field in asked.display.fields)
+    ):
+        return "approve", answers.ACCEPT_VERIFIED
+    repeats = destructive and question.unattended == "retry"  # which only a person may ask for
+    if state.unattended and question.unattended in offered and not repeats:
+        return str(question.unattended), answers.UNATTENDED
+    return None
 
 
 def deliver(run: Run, outcomes: Iterable[Closed]) -> None:

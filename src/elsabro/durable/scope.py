@@ -7,7 +7,7 @@ depend on which task is quicker. That is what makes `asyncio.gather` and `TaskGr
 
 import contextvars
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from types import FrameType
 from typing import Any, Protocol, Self
 
@@ -28,6 +28,12 @@ class Suspendable(Protocol):
     def resume(self) -> None: ...
 
 
+class Lendable(Protocol):
+    """A branch's place in its group, which another may have while it waits for a person."""
+
+    def lent(self) -> AbstractAsyncContextManager[None]: ...
+
+
 class ScopeOptions(Struct, frozen=True):
     """What a scope hands down to all beneath it. Change it with `msgspec.structs.replace`."""
 
@@ -37,6 +43,7 @@ class ScopeOptions(Struct, frozen=True):
     irreversible: bool = False
     """If true, calls here are destructive: never retried, and never started again unasked."""
     limits: tuple[Suspendable, ...] = ()
+    slot: Lendable | None = None
 
     @contextmanager
     def untimed(self) -> Iterator[None]:

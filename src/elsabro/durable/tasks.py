@@ -8,7 +8,7 @@ import asyncio
 import contextvars
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -40,8 +40,12 @@ async def join(ended: Awaitable[T]) -> T:
 async def park(key: str, reason: str | None = None) -> None:
     """Wait for a person, until the question `key` is closed. It counts toward no time limit."""
     scope = current()
+    # At the budget no other branch could go on either, so there a branch keeps its slot.
+    at_budget = scope.run.state.questions[key].interrupt.trigger == "budget"
+    slot = None if at_budget else scope.options.slot
     with scope.options.untimed():
-        await scope.run.activity.park(key, reason)
+        async with slot.lent() if slot else nullcontext():
+            await scope.run.activity.park(key, reason)
 
 
 def detached(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

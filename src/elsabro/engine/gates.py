@@ -33,7 +33,8 @@ async def obey(answer: Answer) -> None:
     run = current().run
     if answer.response in STOPS:
         title = question_title(run.state.questions[answer.key].interrupt)
-        who = "The deadline chose" if answer.timed_out else "The answer was"
+        who = "The unattended answer was" if answer.automatic else "The answer was"
+        who = "The deadline chose" if answer.timed_out else who
         reason = f"{who} {answer.response!r}: {title}"
         retry = [answer.key] * answer.timed_out
         await run.end(RunStopped(RunStatus.CANCELLED, reason=reason, retry=retry))
@@ -108,7 +109,7 @@ async def recover(question: Question) -> None:
     await obey(answer)
     if answer.response == "skip":
         raise Skipped
-    if answer.timed_out and (StepKey(answer.key).last.visit or 1) % _MAX_UNATTENDED == 0:
+    if answer.automatic and (StepKey(answer.key).last.visit or 1) % _MAX_UNATTENDED == 0:
         await _hold(answer)
 
 

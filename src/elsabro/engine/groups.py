@@ -7,14 +7,23 @@ from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from typing import Any
 
+from msgspec.structs import replace
+
 from elsabro import durable
 from elsabro.contracts.aggregate import Policy, combine
 from elsabro.durable import note_once
 from elsabro.engine import checkpoints
 from elsabro.engine.merging import run_branch
 from elsabro.engine.scope import current
+from elsabro.engine.slots import Slot, Slots
 from elsabro.engine.workspaces.branches import Isolation
 from elsabro.model.errors import ElsabroError, StoreError
+from elsabro.model.incomplete import BRANCHES, Part, first_line
+from elsabro.model.status import NodeStatus
+
+
+class Discarded(BaseException):
+    """Ends the branch that raises it, unmerged. It is no failure, so no handler of those sees it."""
 
 
 @dataclass(slots=True)
@@ -32,6 +41,8 @@ class Group:
     isolation: Callable[[int], Isolation] = lambda _: "shared"
     mark_waves: bool = False
     """Take a WAVE_COMPLETE checkpoint when all branches of one depth of needs have ended."""
+    label: Callable[[int], tuple[str, str | None]] | None = None
+    """Gives a branch's node and item, by which the run names it if it does not succeed."""
 
     def name(self, index: int) -> str:
         return str(index) if self.names is None else self.names[index]
@@ -42,6 +53,8 @@ class Results:
     outputs: list[Any]
     """None for a branch that failed or did not run."""
     failures: dict[int, ElsabroError]
+    discarded: dict[int, str] = field(default_factory=dict)
+    """The branches that were discarded, each with the reason."""
     error: ElsabroError | None = None
     """All failures in one, also when the policy lets them pass."""
     failed: bool = False
@@ -56,8 +69,28 @@ async def run_group(group: Group) -> Results:
         named = {group.name(index): error for index, error in results.failures.items()}
         results.error = combine(group.count, named)
         results.error.origins += (f"{current().key}/@stopped",)
-        results.failed = group.policy.failed(group.count, results.failures)
+        results.failed = group.policy.failed(group.count - len(results.discarded), results.failures)
+    if group.label:
+        _record_incomplete(group, results, group.label)
     return results
+
+
+def _record_incomplete(
+    group: Group, results: Results, label: Callable[[int], tuple[str, str | None]]
+) -> None:
+    scope, parts = current(), {}
+    redact = scope.run.secrets.redact
+    for index in sorted({*results.failures, *results.discarded}):
+        (node, item), error = label(index), results.failures.get(index)
+        parts[scope.branch(group.name(index)).key] = Part(
+            node,
+            NodeStatus.FAILED if error else NodeStatus.CANCELLED,
+            item and first_line(redact(item)),
+            first_line(redact(error.message if error else results.discarded[index])),
+        )
+    memo = scope.run.memo(f"{scope.key}/{BRANCHES}", dict[str, Part])
+    if parts != (memo.get() or {}):
+        memo.set(parts)
 
 
 def waves(count: int, needs: Mapping[int, Sequence[int]]) -> list[int]:
@@ -82,6 +115,7 @@ class _Scheduler:
         self._parent = asyncio.current_task()
         self._results = Results([None] * group.count, {})
         self._running: dict[int, asyncio.Task[None]] = {}
+        self._slots = Slots(group.limit or group.count, self._scope.options.slot, self._fill)
         self._ended: list[int] = []
         self._halted = False
         self._bug: BaseException | None = None
@@ -100,7 +134,7 @@ class _Scheduler:
         # If a failure stopped this group before, replaying all would start the others afresh.
         for index in stopped.get() or ():
             if index < self._group.count:
-                await self._play(index)
+                await self._play(index, Slots(1, self._scope.options.slot, lambda: None).take())
         if not self._halted:  # also when changed code no longer has that failure
             if ended := set(self._ended):
                 self._ready = deque(index for index in self._ready if index not in ended)
@@ -130,28 +164,33 @@ class _Scheduler:
                 await durable.join(asyncio.wait(running))
 
     def _fill(self) -> None:
-        limit = self._group.limit or self._group.count
-        while self._ready and len(self._running) < limit and not self._halted:
+        if self._scope.run.stopping:
+            return
+        while self._ready and self._slots.has_room and not self._halted:
             index = self._ready.popleft()
-            self._running[index] = durable.spawn(self._scope, self._serve(index), self._parent)
-        if (self._halted or not self._running) and not self._idle.done():
+            serving = self._serve(index, self._slots.take())
+            self._running[index] = durable.spawn(self._scope, serving, self._parent)
+        if self._running and not self._halted:
+            self._slots.pause_if_idle()
+        elif not self._idle.done():
             self._idle.set_result(None)
 
-    async def _serve(self, index: int) -> None:
+    async def _serve(self, index: int, slot: Slot) -> None:
         try:
             if not self._halted:
-                await self._play(index)
+                await self._play(index, slot)
         finally:
             del self._running[index]
-            if not self._scope.run.stopping:
-                self._fill()
+            self._slots.release(slot)
 
-    async def _play(self, index: int) -> None:
+    async def _play(self, index: int, slot: Slot) -> None:
         group = self._group
+        scope = self._scope.branch(group.name(index))
+        scope.options = replace(scope.options, slot=slot)
         try:
             try:
                 mode = group.isolation(index)
-                with durable.inside(self._scope.branch(group.name(index))):
+                with durable.inside(scope):
                     if mode == "shared":
                         output = await group.branch(index)
                     else:
@@ -160,6 +199,8 @@ class _Scheduler:
                 if isinstance(error, StoreError):
                     raise
                 self._fail(index, error)
+            except Discarded as discarded:
+                self._discard(index, str(discarded))
             else:
                 self._results.outputs[index] = output
                 self._unblock(index)
@@ -189,6 +230,15 @@ class _Scheduler:
                 if self._blocked.pop(dependent, None) is not None:
                     message = f"{group.name(dependent)} needs {group.name(index)}, which failed."
                     failing.append((dependent, ElsabroError("NEED_FAILED", message)))
+
+    def _discard(self, index: int, reason: str) -> None:
+        group, discarding = self._group, [(index, reason)]
+        while discarding:
+            index, self._results.discarded[index] = discarding.pop()
+            for dependent in self._dependents.get(index, ()):
+                if self._blocked.pop(dependent, None) is not None:
+                    reason = f"It needs {group.name(index)}, which was discarded."
+                    discarding.append((dependent, reason))
 
     async def _count_wave(self, wave: int) -> None:
         self._left_in_wave[wave] -= 1

@@ -6,12 +6,14 @@ from typing import cast
 from elsabro import durable
 from elsabro.engine.files import Place
 from elsabro.engine.run import LiveRun
+from elsabro.engine.slots import Slot
 from elsabro.model.interrupts import Question
 
 
 class ScopeOptions(durable.ScopeOptions, frozen=True):
     folder: Place
     """Where files are read and written: the run's folder, or a branch's workspace."""
+    slot: Slot | None = None
     phase: str | None = None
     automatic: Callable[[str, Question], Question | None] | None = None
     """Rewords an automatic interrupt, given its name in the settings, or drops it."""

@@ -1,11 +1,12 @@
 """A run's own copy of a flow file and its sub-flows."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import msgspec
 from msgspec import Struct
 
-from elsabro.flows.schema import Block, Flow, Node, Parallel, walk
+from elsabro.flows.schema import DISCARD, Block, Fan, Flow, Node, Parallel, routes_of, walk
 from elsabro.model.events import Source
 from elsabro.model.values import Json, convert
 
@@ -34,6 +35,29 @@ class Part(Struct, dict=True):
         lists = [self.flow.nodes, *(b.nodes for b in blocks if not isinstance(b, Parallel))]
         indexes = {node.id: index for nodes in lists for index, node in enumerate(nodes)}
         return dict.fromkeys(self.nodes, 0) | indexes
+
+    @cached_property
+    def parents(self) -> dict[str, str]:
+        blocks = (node for node in self.nodes.values() if isinstance(node, Block))
+        return {child.id: block.id for block in blocks for child in block.nodes}
+
+    def way_to(self, name: str) -> list[str]:
+        """The ids of a node and of the blocks around it, from the inside out."""
+        way = [name]
+        while parent := self.parents.get(way[-1]):
+            way.append(parent)
+        return way
+
+    @cached_property
+    def discarding(self) -> frozenset[str]:
+        """The branches of `parallel` nodes, and the `foreach` nodes, that a route can discard."""
+        found = set()
+        for node in () if DISCARD in self.nodes else self.nodes.values():
+            if any(to == DISCARD for _, to in routes_of(node)):
+                way = self.way_to(node.id)
+                inner, group = next(p for p in pairwise(way) if isinstance(self.nodes[p[1]], Fan))
+                found.add(inner if isinstance(self.nodes[group], Parallel) else group)
+        return frozenset(found)
 
     @cached_property
     def writing(self) -> frozenset[str]:

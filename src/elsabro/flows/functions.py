@@ -11,10 +11,10 @@ import msgspec
 from elsabro import durable
 from elsabro.config import parse_settings
 from elsabro.context import Context
-from elsabro.flows.mentions import agents_named
 from elsabro.model.annotations import Text, hints_of
 from elsabro.model.errors import BadInput, ElsabroError, did_you_mean
 from elsabro.model.events import Source
+from elsabro.model.mentions import agents_named
 from elsabro.model.problems import Problem, refusal
 from elsabro.model.settings import merge
 from elsabro.model.values import convert, decode_hook, digest, to_json

@@ -5,13 +5,25 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from elsabro.engine.groups import waves
+from elsabro.flows.schema import (
+    DISCARD,
+    Agent,
+    Ask,
+    Block,
+    Flow,
+    Loop,
+    Node,
+    Parallel,
+    routes_of,
+    walk,
+)
 from elsabro.flows.schema import END as _END
-from elsabro.flows.schema import Agent, Ask, Block, Flow, Loop, Node, Parallel, routes_of, walk
 from elsabro.model.events import NodeOutline, Outline
 
 
 def outline_of(flow: Flow) -> Outline:
-    edges = dict.fromkeys((source, to) for source, _, to in _edges(flow) if to != _END)
+    ids = {node.id for node in walk(flow.nodes)} - {_END}
+    edges = dict.fromkeys((source, to) for source, _, to in _edges(flow) if to in ids)
     return Outline(list(_outlines(flow.nodes, None)), list(edges))
 
 
@@ -43,11 +55,12 @@ def _downward(nodes: list[Node]) -> Iterator[tuple[str, str, str]]:
 
 def mermaid(flow: Flow) -> str:
     """Nodes are numbered, so no id has to be a word of Mermaid's."""
-    names = {_END: "finish", **{node.id: f"n{n}" for n, node in enumerate(walk(flow.nodes), 1)}}
+    names = {_END: "finish", DISCARD: "discard"}
+    names |= {node.id: f"n{n}" for n, node in enumerate(walk(flow.nodes), 1)}
     edges = list(dict.fromkeys(_edges(flow)))
     lines = ["flowchart TD", *_shapes(flow.nodes, names, "  ")]
-    if any(names[to] == "finish" for _, _, to in edges):
-        lines.append('  finish(["end"])')
+    ends = dict.fromkeys(to for _, _, to in edges if names[to] in ("finish", "discard"))
+    lines += [f'  {names[to]}(["{to}"])' for to in ends]
     for source, label, to in edges:
         arrow = f"-.->|{_quoted(label)}|" if label else "-->"
         lines.append(f"  {names[source]} {arrow} {names[to]}")

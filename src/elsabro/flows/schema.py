@@ -12,7 +12,7 @@ from elsabro.model.policies import Count, FallbackPolicy, RetryPolicy, Strategy
 from elsabro.model.time import Duration
 from elsabro.model.values import Config
 
-END, CONTINUE = "end", "continue"
+END, DISCARD, CONTINUE = "end", "discard", "continue"
 
 Name = Annotated[str, Meta(min_length=1)]
 Template = Annotated[str, Meta(pattern=r"\{\{")]
@@ -184,6 +184,8 @@ class Foreach(Fan, frozen=True, kw_only=True, tag="foreach"):
 
     items: list[Any] | Template
     max_concurrent: Count | Template | None = 4
+    item_needs: bool = False
+    """If true, an item is a map with an `id`, and waits for the items that its `needs` name."""
 
 
 class Ask(Base, frozen=True, kw_only=True):
@@ -196,6 +198,7 @@ class Ask(Base, frozen=True, kw_only=True):
     options: list[Option] | Template = []
     routes: dict[str, str] = {}
     default: str | None = None
+    unattended: str | None = None
 
     def __post_init__(self) -> None:
         structs.force_setattr(self, "id", self.id or self.node_id or "")
@@ -211,6 +214,7 @@ class Ask(Base, frozen=True, kw_only=True):
             routes=self.routes,
             timeout=self.timeout,
             default=self.default,
+            unattended=self.unattended,
         )
 
 

@@ -22,6 +22,10 @@ from elsabro.model.state import closed
 STOPS = frozenset({"reject", "cancel", "abort", "stop"})
 HOLDS = frozenset({"manual", "pause"})
 GATES = frozenset({"approval", "confirmation"})
+UNATTENDED, ACCEPT_VERIFIED = "--unattended", "--accept-verified"
+"""What history shows as the author of an answer that one of these options gave."""
+ACCEPT = "accept"
+"""The id of the approval that `--accept-verified` answers."""
 HIDDEN = "[secret]"
 
 DEFAULT_OPTIONS = {
@@ -58,10 +62,15 @@ def complete(question: Question) -> Question:
         raise _invalid("`options` stands both in the question and in its `display`.")
     if len(set(ids)) < len(ids) or len({field.id for field in fields}) < len(fields):
         raise _invalid("Two options, or two fields, have the same id.")
-    for name in (question.default, *question.routes):
+    for name in (question.default, question.unattended, *question.routes):
         if name is not None and name not in ids:
             raise _invalid(f"{name!r} is not among the options: {', '.join(ids)}.")
     fields = [_checked(field) for field in fields]
+    if question.unattended == "modify":
+        raise _invalid("`unattended` cannot be `modify`, which needs a person's feedback.")
+    for field in fields if question.unattended not in (None, *STOPS) else ():
+        if field.required and field.default is None:
+            raise _invalid(f"`unattended` has no value for the required field {field.id!r}.")
     if "modify" in ids and all(field.id != _FEEDBACK.id for field in fields):
         fields = [*fields, _FEEDBACK]
     display = structs.replace(question.display, fields=fields, options=[])
@@ -159,6 +168,13 @@ def read_answer(
             data[name], secrets[name] = HIDDEN, _read_field(field, value)
         else:
             data[name] = _read_field(field, value)
+    if (
+        response == "modify"
+        and _FEEDBACK.id in fields
+        and not str(data.get("feedback", "")).strip()
+    ):
+        hint = "Say what should change, with --field feedback=TEXT."
+        raise BadInput("MISSING_FIELD", "`modify` needs feedback.", hint)
     return data, secrets
 
 

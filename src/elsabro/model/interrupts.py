@@ -2,9 +2,9 @@
 
 import re
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from elsabro.model.ids import InterruptId, RunId, TreeId
 from elsabro.model.time import Duration
@@ -22,7 +22,8 @@ class Option(Config, frozen=True, omit_defaults=True):
     description: str | None = None
     next: str | None = None
     style: Literal["danger", "default"] = "default"
-    recommended: bool = False
+    recommended: bool | Annotated[str, Meta(pattern=r"\{\{")] = False
+    """A flow file may give a template, which is filled in before the question is asked."""
 
 
 class Field(Config, frozen=True, omit_defaults=True):
@@ -66,6 +67,8 @@ class Question(Config, frozen=True, omit_defaults=True):
     timeout: Duration | None = None
     """None takes the default from settings, and 0 means never."""
     default: str | None = None
+    unattended: str | None = None
+    """The option that an unattended run takes at once."""
 
 
 class Interrupt(Struct, kw_only=True, rename="camel"):
@@ -107,6 +110,8 @@ class Answer(Struct, frozen=True):
     timed_out: bool
     key: str
     """Where in the run the question was asked."""
+    automatic: bool = False
+    """True if no person chose it: the deadline did, or `--unattended` or `--accept-verified`."""
 
 
 class Notifications(Config, frozen=True):

@@ -32,6 +32,7 @@ class TypedQuestion:
     """Milliseconds, or a text such as "24h". 0 means never."""
     default: str | None = None
     node_id: str | None = None
+    unattended: str | None = None
 
     def definition(self) -> dict[str, Any]:
         given = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) is not None}
@@ -76,7 +77,10 @@ def read_question(given: TypedQuestion | Mapping[str, Any]) -> Question:
     if "condition" in definition:
         raise BadInput("INVALID_QUESTION", "`condition` is for flow files.", "Use `if` in Python.")
     try:
-        return convert(to_json(definition, "the question"), Question)
+        question = convert(to_json(definition, "the question"), Question)
     except msgspec.ValidationError as error:
         hint = "Correct the question's definition."
         raise BadInput("INVALID_QUESTION", f"Bad question: {error}", hint) from error
+    if any(isinstance(o.recommended, str) for o in (*question.options, *question.display.options)):
+        raise BadInput("INVALID_QUESTION", "Templates are for flow files.", "Give True or False.")
+    return question

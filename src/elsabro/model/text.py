@@ -57,9 +57,11 @@ def question_title(interrupt: Interrupt) -> str:
 
 
 def answer_command(interrupt: Interrupt) -> str:
-    words = ["elsabro", "interrupt", "respond", interrupt.id, interrupt.options[0].id]
+    suggested = min(interrupt.options, key=lambda option: not option.recommended).id
+    words = ["elsabro", "interrupt", "respond", interrupt.id, suggested]
     for field in interrupt.display.fields:
-        if field.required and field.default is None:
+        needed = field.required or (suggested, field.id) == ("modify", "feedback")
+        if needed and field.default is None:
             secret = field.type == "secret"
             words += (
                 ["--field-file", f"{field.id}=-"] if secret else ["--field", f"{field.id}=VALUE"]
@@ -74,7 +76,9 @@ def field_traits(field: Field) -> str:
 
 
 def label_of(option: Option) -> str:
-    marks = " (recommended)" * option.recommended + " (dangerous)" * (option.style == "danger")
+    marks = " (recommended)" * bool(option.recommended) + " (dangerous)" * (
+        option.style == "danger"
+    )
     return f"{option.label or option.id}{marks}"
 
 

@@ -1,15 +1,18 @@
 """A run and its log as every interface shows them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 from elsabro.model.agents import Usage
 from elsabro.model.errors import ErrorInfo
 from elsabro.model.events import Event, NodeOutline, Note
 from elsabro.model.evidence import Evidence, Verdict
 from elsabro.model.ids import RunId
+from elsabro.model.incomplete import Part, incomplete
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.keys import lineage
 from elsabro.model.state import RunState, Step
@@ -38,6 +41,8 @@ class RunSummary(Struct, kw_only=True, rename="camel"):
     reason: str | None
     """Why it was cancelled or interrupted, or why it waits with no question open."""
     degraded: list[str]
+    incomplete: list[Part] = []
+    """The parts that failed, or were skipped, degraded or discarded, while the run went on."""
     interrupts: list[Interrupt]
     """The open ones."""
     usage: Usage
@@ -71,6 +76,7 @@ def _summary_fields(state: RunState) -> dict[str, Any]:
         "error": stop and stop.error,
         "reason": stop and stop.reason,
         "degraded": state.degraded(),
+        "incomplete": [] if state.status is RunStatus.FAILED else incomplete(state),
         "interrupts": list(state.open_questions().values()),
         "usage": state.usage,
         "created_at": moment(state.created_at),
@@ -94,10 +100,11 @@ def summarize(state: RunState) -> RunSummary:
 
 
 def describe(state: RunState) -> Run:
-    return Run(**_summary_fields(state), nodes=nodes_of(state))
+    fields = _summary_fields(state)
+    return Run(**fields, nodes=nodes_of(state, fields["incomplete"]))
 
 
-def nodes_of(state: RunState) -> dict[str, Node]:
+def nodes_of(state: RunState, parts: Sequence[Part] = ()) -> dict[str, Node]:
     latest = {step.node: step for step in state.steps.values() if step.node and step.listed}
     waiting = waiting_keys(state)
     answers = {}
@@ -116,6 +123,9 @@ def nodes_of(state: RunState) -> dict[str, Node]:
             answer.data if answer else None,
             step.fallback,
         )
+    for part in parts:
+        if part.status is NodeStatus.CANCELLED and part.item is None and part.node in nodes:
+            nodes[part.node] = replace(nodes[part.node], status=part.status, output=None)
     return nodes
 
 

@@ -12,6 +12,7 @@ from elsabro.cli.output import json_text
 from elsabro.cli.parsing import command
 from elsabro.cli.views.paging import fetch_limit, limit_option, show_page
 from elsabro.cli.views.runs import report
+from elsabro.model.incomplete import in_brief
 from elsabro.model.status import RunStatus
 from elsabro.model.text import question_title
 from elsabro.model.views import RunSummary, log_entry
@@ -39,8 +40,7 @@ async def runs(
 def _run_table(runs: Sequence[RunSummary]) -> Iterable[Line]:
     def row(run: RunSummary) -> Sequence[object]:
         asks = question_title(run.interrupts[0]) if run.interrupts else None
-        fell_back = run.degraded and f"degraded: {', '.join(run.degraded)}"
-        why = asks or (run.error and run.error.message) or run.reason or fell_back or ""
+        why = asks or (run.error and run.error.message) or run.reason or in_brief(run.incomplete)
         when, spent = ago(run.updated_at), cost(run.usage, so_far=run.status is RunStatus.ACTIVE)
         title = "" if run.title == run.flow else brief(run.title, 50)
         return run.id, run.flow, title, status_word(run.status), when, spent, brief(why)

@@ -147,7 +147,8 @@ class _Form:
             labels |= {} if field.required or default else {"": "(leave it out)"}
             start = {"true": "yes", "false": "no"}.get(default) if field.type == "boolean" else None
             return await self._menu(label, labels, start or default or next(iter(labels)))
-        note = f"(default: {default})" if default else "" if field.required else "(optional)"
+        needed = field.required or (option, field.id) == ("modify", "feedback")
+        note = f"(default: {default})" if default else "" if needed else "(optional)"
         prompt = questionary.password if field.type == "secret" else questionary.text
         check = partial(self._check, field, option)
         typed = await self._run(

@@ -62,6 +62,8 @@ def notice_of(project: "Project", state: RunState, note: Note) -> Notice | None:
             text = f"{name} has used most of its {duration(data['limitMs'] / 1000)}."
         case "agent.asked_again":
             text = f"{name} is asked again, because its reply did not fit."
+        case "items.in_order":
+            text = f"The `needs` of the items of {name} cannot be met, so they run in order."
         case "workspace.waiting":
             text = f"{name} waits for another run's agent to leave the checkout."
         case "session.invalid":

@@ -13,7 +13,7 @@ from elsabro.cli.views.steps import draw
 from elsabro.model.errors import BadInput
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.state import RunState
-from elsabro.model.status import RunStatus
+from elsabro.model.status import NodeStatus, RunStatus
 from elsabro.model.text import outline_text
 from elsabro.model.views import Run, describe
 from elsabro.project import Project
@@ -23,6 +23,7 @@ Outputs = Callable[[Any], Iterable[Line]]
 
 _HEIGHT = 60
 _QUESTIONS = 3
+_PARTS = 20
 _COLLAB_KEYS = {"pattern", "success", "result", "stopReason", "metrics"}
 
 
@@ -85,6 +86,12 @@ def ending(cli: Invocation, run: Run, outputs: Outputs | None = None) -> Iterato
         yield from ("", *drawn)
     if run.degraded:
         yield styled(f"\nFinished by a fallback: {', '.join(run.degraded)}", "yellow")
+    if parts := [part for part in run.incomplete if part.status is not NodeStatus.DEGRADED]:
+        yield styled("\nNot done", "bold yellow")
+        for part in parts[:_PARTS]:
+            yield ["  ", styled(f"{part.name} {part.status}", "yellow"), f"  {part.reason}"]
+        if len(parts) > _PARTS:
+            yield cli.suggest(f"  And {len(parts) - _PARTS:,} more", "status", run.id, "--json")
     if run.error:
         yield [styled(f"\n{run.error.code}: ", "bold red"), run.error.message]
         yield from [cli.pasteable(run.error.hint)] if run.error.hint else []

@@ -20,6 +20,7 @@ from elsabro.model.keys import is_inside, parent_of
 from elsabro.model.text import outline_text
 from elsabro.model.time import Duration
 from elsabro.model.values import Json
+from elsabro.model.workspaces import ROOT
 from elsabro.workspace.merge import MergeConflict, Side
 from elsabro.workspace.merge.report import describe
 from elsabro.workspace.merge.text import has_markers
@@ -65,9 +66,11 @@ async def resolve_conflict(sides: Sides, unmerged: Unmerged) -> tuple[Answer, Tr
     run, trees = sides.workspace.run, unmerged[:3]
     kept, conflicts = await _merged(run, *trees, "ours")
     places = await run.storage.in_thread(describe, run.storage.trees, conflicts)
-    errors = None
+    # A conflict with a person's own edits is theirs to decide.
+    errors, unattended = None, None if sides.workspace.key == ROOT else "agent"
     while True:
-        answer = await ask(_question(sides, unmerged, conflicts, places, errors), about=trees)
+        question = _question(sides, unmerged, conflicts, places, errors)
+        answer, unattended = await ask(replace(question, unattended=unattended), about=trees), None
         if answer.response == "abort":
             await gates.obey(answer)
         if answer.response in ("theirs", "both"):

@@ -33,6 +33,7 @@ _EVERYWHERE = ("inputs", "nodes", "vars", "run", "error", "riskScore")
 _ELSEWHERE = {
     "item": "inside a `foreach`",
     "index": "inside a `foreach`",
+    "needed": "inside a `foreach` with `itemNeeds`",
     "iteration": "inside a `loop`",
     "secrets": "in the `env` of a shell node",
 }
@@ -142,6 +143,8 @@ class Names:
         visible = {*_EVERYWHERE, *FUNCTIONS, *seen}
         if any(isinstance(outer.node, Foreach) for outer in around):
             visible |= {"item", "index"}
+        if any(isinstance(outer.node, Foreach) and outer.node.item_needs for outer in around):
+            visible.add("needed")
         if any(isinstance(outer.node, Loop) for outer in around):
             visible.add("iteration")
         guarded = [found.keys for found in template.references if found.guarded]

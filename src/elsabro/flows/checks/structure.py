@@ -7,6 +7,7 @@ from msgspec import structs
 from elsabro.flows.checks.sites import Site
 from elsabro.flows.schema import (
     CONTINUE,
+    DISCARD,
     END,
     Ask,
     Block,
@@ -156,6 +157,13 @@ class Structure:
                     f"`end` ends only the branch {branch.node.id}, so what needs it would run."
                 )
                 place.wrong(message, "Give those nodes a `condition`.")
+        elif target == DISCARD and DISCARD not in self._by_id:
+            if not (group and isinstance(group.node, Fan)):
+                message = "`discard` ends a branch of a `parallel` or an item of a `foreach`."
+                place.wrong(message, "Here, use `end`.")
+            elif group.node.isolation == "none":
+                message = f"`discard` cannot keep edits out, as {group.node.id} has no copies."
+                place.wrong(message, "Remove its `isolation: none`.")
         elif (found := self._by_id.get(target)) is None:
             if target:
                 place.wrong(f"There is no node {target!r}.", suggest(target, [*self._by_id, END]))

@@ -11,7 +11,7 @@ from elsabro.engine.scope import current
 from elsabro.flows.running import approvals
 from elsabro.flows.running.frames import Frame
 from elsabro.flows.running.visits import Jump, Visit
-from elsabro.flows.schema import END, Ask, Leaf, Node, options_of, written
+from elsabro.flows.schema import DISCARD, END, Ask, Leaf, Node, options_of, written
 from elsabro.model import answers
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import RunStopped
@@ -19,6 +19,9 @@ from elsabro.model.interrupts import Answer, Display, Interrupt, Option, Progres
 from elsabro.model.status import RunStatus
 from elsabro.model.templates import holds, render, render_text
 from elsabro.model.values import Json, convert, digest
+
+_ABOUT_FAILURES = ("on_error", "on_max_iterations", "onCriticalError")
+"""The questions at which `modify` tries the failed node again, whatever its type."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +34,14 @@ class Reply:
     onward: Jump | None
     """The definition's `next`, if the answer is one that goes on."""
     feedback: str | None
-    timed_out: bool
+    automatic: bool
+    """True if no person chose it."""
+    agent: str | None
+    """The node that `modify` goes to. None if the question was stored without one."""
+
+    @property
+    def back(self) -> Jump:
+        return Jump(None, "modify", self.feedback, agent=self.agent)
 
     @property
     def again(self) -> bool:
@@ -42,13 +52,14 @@ class Reply:
         return (self.feedback,) if self.feedback else ()
 
 
-class _QuestionMemo(Struct):
+class _QuestionMemo(Struct, omit_defaults=True):
     """What a stored question was asked about."""
 
     about: str
     """The digest of its definition and its subject."""
     edition: str
     """The edition of the flow to which its answer is given."""
+    agent: str | None = None
 
 
 async def ask(
@@ -73,27 +84,33 @@ async def ask(
             return None
         await frame.fetch((definition, about))
         asking, memo = run.state.questions.get(key), run.state.memo(key, _QuestionMemo)
-        subject = digest([definition, about])
+        subject, agent = digest([definition, about]), memo.agent if memo else None
         if asking and memo and (visit.finished or memo.about == subject):
             subject, question = memo.about, _as_asked(asking.interrupt, definition)
         elif visit.finished:
             return None
         else:
             question, asking = _filled(visit.node, definition, frame, shown), None
+            agent = visit.frame.last_agent
+            if agent is None and name not in _ABOUT_FAILURES:
+                question = _without_modify(question)
+            question = answers.complete(question)
     except ElsabroError as error:
         await _fail_closed(visit, error, key)
     if asking is None or asking.closed_seq is None:  # the answer will be given to this edition
         if question.type in answers.GATES:
             approvals.keep_edition(program)
-        if memo != (present := _QuestionMemo(subject, program.body.edition)):
+        if memo != (present := _QuestionMemo(subject, program.body.edition, agent)):
             run.memo(key, _QuestionMemo).set(present)
     answer = await questions.ask(question, about=subject, key=key)
-    return await _read(visit, name, question, answer)
+    return await _read(visit, name, question, answer, agent)
 
 
 def _as_asked(asked: Interrupt, definition: Question) -> Question:
     default = definition.default if definition.default == asked.default else None
+    offered = any(option.id == definition.unattended for option in asked.options)
     stored = {"display": asked.display, "options": asked.options, "default": default}
+    stored["unattended"] = definition.unattended if offered else None
     return structs.replace(definition, type=asked.type, routes={}, condition=None, **stored)
 
 
@@ -101,21 +118,33 @@ def _filled(node: Node, definition: Question, frame: Frame, shown: Display | Non
     question = fill(definition, frame, shown)
     if isinstance(node, Ask) and isinstance(node.options, str):
         question = structs.replace(question, options=_computed_options(node, frame))
-    return answers.complete(question)
+    return question
 
 
-async def _read(visit: Visit, name: str, question: Question, answer: Answer) -> Reply:
+def _without_modify(question: Question) -> Question:
+    """Drop a `modify` that has no route, for a place where no agent could take the feedback."""
+    options = [option for option in question.options if option.id != "modify" or option.next]
+    default = question.default if any(o.id == question.default for o in options) else None
+    if len(options) == len(question.options):
+        return question
+    return structs.replace(question, options=options, default=default)
+
+
+async def _read(
+    visit: Visit, name: str, question: Question, answer: Answer, agent: str | None
+) -> Reply:
     response, feedback = answer.response, answer.data.get("feedback")
     route = next(option.next for option in question.options if option.id == response)
     if route is None or (route == END and response in answers.STOPS):
         await gates.obey(answer)
-    approves = question.type in answers.GATES and response not in (*answers.STOPS, "modify")
+    passes = response not in (*answers.STOPS, "modify") and route != DISCARD
+    approves = question.type in answers.GATES and passes
     if approves and (name == "after" or not isinstance(visit.node, Leaf)):
         memo = visit.frame.program.run.state.memo(answer.key, _QuestionMemo)
         assert memo, "it is set before the question is asked"
         approvals.passed(visit, answer.key, memo.edition, renews=isinstance(visit.node, Ask))
     visit.response, visit.data = response, answer.data
-    if answer.timed_out and route is None and response in ("retry", "modify"):
+    if answer.automatic and route is None and response in ("retry", "modify"):
         visit.count_unattended()
     feedback = str(feedback) if response == "modify" and feedback else None
     return Reply(
@@ -123,7 +152,8 @@ async def _read(visit: Visit, name: str, question: Question, answer: Answer) -> 
         Jump(route, feedback=feedback) if route else None,
         Jump(answer.next_node) if answer.next_node and not route else None,
         feedback,
-        answer.timed_out,
+        answer.automatic,
+        agent,
     )
 
 
@@ -184,6 +214,7 @@ def fill(definition: Question, frame: Frame, shown: Display | None = None) -> Qu
             option,
             label=text(option.label),
             description=text(option.description),
+            recommended=bool(value(option.recommended)),
             next=definition.routes.get(option.id, option.next),
         )
         for option in options_of(definition)
@@ -232,6 +263,5 @@ def admit(visit: Visit, reply: Reply | None) -> None:
     if reply.route is None and reply.response not in ("modify", "skip"):
         visit.onward = reply.onward or visit.onward
         return
-    back = Jump(None, "modify", reply.feedback) if reply.response == "modify" else reply.onward
-    visit.jump = reply.route or back
+    visit.jump = reply.route or (reply.back if reply.response == "modify" else reply.onward)
     raise gates.Skipped

@@ -96,7 +96,7 @@ def _unrouted(own: Question, standard: Question) -> Question:
     options = kept + [o for o in options_of(standard) if all(o.id != k.id for k in kept)]
     display = structs.replace(own.display, options=[])
     return structs.replace(
-        own, options=options, display=display, routes={}, next=None, default=None
+        own, options=options, display=display, routes={}, next=None, default=None, unattended=None
     )
 
 

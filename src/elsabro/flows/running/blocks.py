@@ -72,6 +72,7 @@ async def run_flow(
     check_resolved((await run(part.flow.nodes, frame)).jump)
     if caller:
         caller.outdated = caller.outdated or frame.outdated
+        caller.last_agent = scope.node if frame.last_agent else caller.last_agent
     await frame.fetch(part.flow.outputs)
     if caller and (before := program.run.state.steps[scope.key]).status in SUCCEEDED:
         return before.output
@@ -101,7 +102,7 @@ async def _sub_flow(node: SubFlow, visit: Visit, run: RunList) -> Json:
 
 async def _phase(node: Phase, visit: Visit, run: RunList) -> Json:
     async with phase(node.id):
-        output, visit.jump = await run(node.nodes, visit.frame, nested=True)
+        output, visit.jump, _ = await run(node.nodes, visit.frame, nested=True)
     return output
 
 
@@ -113,7 +114,7 @@ async def _loop(node: Loop, visit: Visit, run: RunList) -> Json:
         while True:
             for iteration in range(1, limit + 1):
                 names["iteration"] = iteration
-                output, visit.jump = await run(node.nodes, visit.frame, nested=True)
+                output, visit.jump, _ = await run(node.nodes, visit.frame, nested=True)
                 if visit.jump or await _is_over(node, visit):
                     return output
                 if iteration % _PASSES_PER_YIELD == 0:  # a pass may await nothing at all

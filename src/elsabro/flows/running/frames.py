@@ -46,6 +46,13 @@ class Approval(NamedTuple):
     edition: str
 
 
+class Entry(NamedTuple):
+    """A node inside a block, and the feedback that it is to get."""
+
+    node: str
+    feedback: tuple[str, ...]
+
+
 @dataclass(slots=True)
 class Frame:
     """One line of execution. Nodes in a row share a frame, and each branch has its own."""
@@ -69,6 +76,10 @@ class Frame:
     """What a person wants changed in the node that is being run again."""
     insist: set[str] = field(default_factory=set)
     """Nodes whose next visit no condition can skip, since a `modify` is to come back to them."""
+    last_agent: str | None = None
+    """The node that last had an agent work on this line, and so the one that `modify` goes to."""
+    entry: Entry | None = None
+    """Where a `modify` enters the block that is about to run."""
     outdated: Approval | None = None
     """The approval under which this line runs, if the flow was edited after it was given."""
 
@@ -88,7 +99,8 @@ class Frame:
         return replace(self, names=self.names | names)
 
     def branch(self, **names: Any) -> "Frame":
-        return replace(self, names=self.names | names, branched=True, racing=True, insist=set())
+        own: dict[str, Any] = {"insist": set(), "last_agent": None, "entry": None}
+        return replace(self, names=self.names | names, branched=True, racing=True, **own)
 
     def for_item(self, index: int, item: Json) -> "Frame":
         nodes, variables = ChainMap({}, self.nodes), ChainMap({}, self.names["vars"])

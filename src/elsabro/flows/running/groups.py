@@ -1,16 +1,19 @@
 """The nodes that run branches at once: `parallel` and `foreach`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
 
 from elsabro.contracts.aggregate import Policy
-from elsabro.durable import Container
-from elsabro.engine.groups import Group, chains, run_group
+from elsabro.durable import Container, note_once
+from elsabro.engine.groups import Discarded, Group, chains, run_group, waves
 from elsabro.engine.scope import current
 from elsabro.flows.running.frames import Frame
 from elsabro.flows.running.visits import RunList, Visit, check_resolved, expect, failure
 from elsabro.flows.schema import (
+    DISCARD,
     Fan,
     Foreach,
     Node,
@@ -18,7 +21,7 @@ from elsabro.flows.schema import (
 )
 from elsabro.model import templates
 from elsabro.model.errors import ElsabroError
-from elsabro.model.templates_sandbox import MAX_ITEMS
+from elsabro.model.templates_sandbox import MAX_ITEMS, as_text
 from elsabro.model.values import Json, digest
 
 _CANCELLED = {"status": "CANCELLED", **dict.fromkeys(["output", "error", "response", "data"])}
@@ -39,7 +42,7 @@ async def parallel(node: Parallel, visit: Visit, run: RunList) -> Json:
         unended.discard(ids[index])
         return output
 
-    group = Group(len(ids), branch, ids, needs, mark_waves=True)
+    group = Group(len(ids), branch, ids, needs, mark_waves=True, label=lambda i: (ids[i], None))
     critical = {index for index, child in enumerate(node.nodes) if child.critical}
     # If `needs` puts all the writers in one row, no two can overlap.
     overlap = max(chains(writes, needs)) < sum(writes)
@@ -50,6 +53,7 @@ async def parallel(node: Parallel, visit: Visit, run: RunList) -> Json:
             group,
             critical,
             lambda index: overlap and writes[index],
+            lambda index: ids[index] in visit.frame.part.discarding,
             lambda outputs: dict(zip(ids, outputs, strict=True)),
         )
     finally:  # or they would seem yet to come, or still have the result of an earlier pass
@@ -59,17 +63,54 @@ async def parallel(node: Parallel, visit: Visit, run: RunList) -> Json:
 async def foreach(node: Foreach, visit: Visit, run: RunList) -> Json:
     items, names = await _items(node, visit)
 
-    def branch(index: int) -> Awaitable[Json]:
-        return _branch(visit, node.nodes, visit.frame.for_item(index, items[index]), run)
+    needs = _needs_of(node, items) if node.item_needs else {}
+    outputs: dict[int, Json] = {}
 
-    overlap = len(items) > 1 and node.id in visit.frame.part.writing
+    async def branch(index: int) -> Json:
+        frame = visit.frame.for_item(index, items[index])
+        if node.item_needs:
+            needed = {as_text(items[need]["id"]): outputs[need] for need in needs[index]}
+            frame.names["needed"] = needed
+        outputs[index] = await _branch(visit, node.nodes, frame, run)
+        return outputs[index]
+
+    def label(index: int) -> tuple[str, str]:
+        return node.id, as_text(items[index]["id"] if node.item_needs else items[index])
+
+    in_one_row = max(waves(len(items), needs), default=0) == len(items)
+    overlap = not in_one_row and node.id in visit.frame.part.writing
+    discards = node.id in visit.frame.part.discarding
     scope = current()
     outer, scope.options = scope.options, replace(scope.options, listed=False)
     try:
-        group = Group(len(items), branch, names)
-        return await _fan_out(node, visit, group, set(), lambda _: overlap, list)
+        group = Group(len(items), branch, names, needs, label=label)
+        return await _fan_out(
+            node, visit, group, set(), lambda _: overlap, lambda _: discards, list
+        )
     finally:
         scope.options = outer
+
+
+def _needs_of(node: Foreach, items: list[Json]) -> dict[int, list[int]]:
+    """Return the indexes that each item needs.
+
+    The items usually come from a model. If their needs cannot be met, each waits for the one before.
+    """
+    for item in items:
+        if not (isinstance(item, dict) and "id" in item and type(item.get("needs", [])) is list):
+            message = f"{node.id}: with `itemNeeds` an item is a map with `id` and a list `needs`."
+            raise failure("TEMPLATE_ERROR", message, "Correct `items`, and `resume --reload`.")
+    index_of = {as_text(item["id"]): index for index, item in enumerate(items)}
+    with suppress(KeyError, CycleError):
+        needs = {
+            index: [index_of[as_text(name)] for name in item.get("needs", [])]
+            for index, item in enumerate(items)
+        }
+        TopologicalSorter(needs).prepare()
+        if len(index_of) == len(items):
+            return needs
+    note_once("items.in_order")
+    return {index: [index - 1] if index else [] for index in range(len(items))}
 
 
 async def _items(node: Foreach, visit: Visit) -> tuple[list[Json], list[str] | None]:
@@ -95,10 +136,24 @@ async def _items(node: Foreach, visit: Visit) -> tuple[list[Json], list[str] | N
 
 
 async def _branch(visit: Visit, nodes: list[Node], frame: Frame, run: RunList) -> Json:
-    output, jump = await run(nodes, frame)
+    try:
+        output, jump, last = await run(nodes, frame)
+    finally:
+        if frame.last_agent:
+            visit.frame.last_agent = visit.node.id
+    if last and jump and jump.to == DISCARD and DISCARD not in frame.part.nodes:
+        raise Discarded(_why_discarded(last))
     check_resolved(jump)
     visit.frame.outdated = visit.frame.outdated or frame.outdated
     return output
+
+
+def _why_discarded(visit: Visit) -> str:
+    name = visit.node.id
+    if visit.response:
+        return f"The answer at {name} was `{visit.response}`."
+    error = visit.frame.nodes[name].get("error")
+    return error["message"] if error else f"A route of {name} discarded it."
 
 
 async def _fan_out(
@@ -107,13 +162,15 @@ async def _fan_out(
     group: Group,
     critical: set[int],
     collides: Callable[[int], bool],
+    discards: Callable[[int], bool],
     gather: Callable[[list[Json]], Json],
 ) -> Json:
     limit = node.max_concurrent
     group.limit = await visit.count("maxConcurrent", limit) if isinstance(limit, str) else limit
     group.policy = Policy(node.policy, 0.5 if node.quorum is None else node.quorum, critical)
-    if node.isolation == "worktree" and group.limit != 1:
-        group.isolation = lambda index: "copy" if collides(index) else "shared"
+    if node.isolation == "worktree":
+        at_once = group.limit != 1
+        group.isolation = lambda i: "copy" if discards(i) or (at_once and collides(i)) else "shared"
     # A scope of its own, so that a second attempt does not find the steps of the first.
     with Container("@branches", "branches") as step:
         results = await run_group(group)

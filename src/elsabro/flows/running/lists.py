@@ -1,8 +1,9 @@
 """A list of nodes: top to bottom, and wherever its routes lead."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from elsabro.flows.running.frames import Frame
+from elsabro.flows.running.frames import Entry, Frame
 from elsabro.flows.running.nodes import visit_node
 from elsabro.flows.running.visits import MAX_VISITS, Ending, Jump, Visit, failure
 from elsabro.flows.schema import Ask, Branch, Node, Set
@@ -20,12 +21,12 @@ async def run_list(nodes: list[Node], frame: Frame, *, nested: bool = False) -> 
         try:
             visit = await visit_node(node, frame, run_list)
         finally:
-            frame.feedback = feedback
+            frame.feedback, frame.entry = feedback, None
         output, jump = visit.step.output, visit.jump
         if jump is None and node.next is not None and visit.ran and not cursor.returns:
             jump = await _own_route(visit, node.next)
         if leaving := cursor.leave(visit, jump):
-            return Ending(output, leaving)
+            return Ending(output, leaving, visit)
     return Ending(output, None)
 
 
@@ -46,10 +47,25 @@ class _Cursor:
         self.index = 0
         self.returns: list[int] = []
         """After `modify`, the way back to the question, which no `next` may leave."""
+        self._passed: list[int] = []
         self._ran: list[int] = []
+        """Those of the passed nodes that did some work."""
         self._feedback: dict[int, tuple[str, ...]] = {}
         self._visits: dict[int, int] = {}
         self._limit = MAX_VISITS
+        self._inner_feedback: dict[str, tuple[str, ...]] = {}
+        if entry := frame.entry:
+            self._enter(entry)
+
+    def _enter(self, entry: Entry) -> None:
+        """Begin at the node that a `modify` has come back to, or at the block around it."""
+        self.index = self._index_around(entry.node, range(len(self._nodes))) or 0
+        if self._nodes[self.index].id == entry.node:
+            self._feedback[self.index], self._frame.entry = entry.feedback, None
+
+    def _index_around(self, name: str, indexes: Iterable[int]) -> int | None:
+        way = self._frame.part.way_to(name)
+        return next((index for index in indexes if self._nodes[index].id in way), None)
 
     def arrive(self, node: Node) -> tuple[str, ...]:
         """Count the visit, and return all feedback that the node has had."""
@@ -65,7 +81,8 @@ class _Cursor:
         if jump is not None and jump.max_visits is None:
             jump = replace(jump, max_visits=visit.node.max_visits)
         if jump is not None and jump.to is None:
-            return self._go_back(jump)
+            return self._go_to_agent(jump, jump.agent) if jump.agent else self._go_back(jump)
+        self._passed.append(self.index)
         if visit.ran and not isinstance(visit.node, Ask):
             self._ran.append(self.index)
         if jump is None:
@@ -75,6 +92,27 @@ class _Cursor:
         target = self._frame.part.positions.get(jump.to or "", len(self._nodes))
         if target >= len(self._nodes) or self._nodes[target].id != jump.to:
             return jump
+        self._move(target, jump)
+        return None
+
+    def _go_to_agent(self, jump: Jump, agent: str) -> Jump | None:
+        """Move to the node `agent`, or into the block around it. What followed it runs again."""
+        frame, passed = self._frame, [*self._passed, self.index]
+        frame.insist.add(self._nodes[self.index].id)
+        target = self._index_around(agent, reversed(passed))
+        if target is None:
+            if self._nested:
+                return jump
+            return self._go_back(jump)  # an edit has removed the agent
+        start = len(passed) - 1 - passed[::-1].index(target)
+        del self._passed[start:]
+        self.returns += [*dict.fromkeys(reversed(passed[start + 1 :]))]
+        way = frame.part.way_to(agent)
+        frame.insist.update(way[: way.index(self._nodes[target].id) + 1])
+        if self._nodes[target].id != agent:
+            notes = (*self._inner_feedback.get(agent, ()), *filter(None, [jump.feedback]))
+            frame.entry, self._inner_feedback[agent] = Entry(agent, notes), notes
+            jump = replace(jump, feedback=None)
         self._move(target, jump)
         return None
 

@@ -17,6 +17,7 @@ from elsabro.flows.schema import (
     CONTINUE,
     Agent,
     Ask,
+    Collab,
     Interrupts,
     Leaf,
     Node,
@@ -52,6 +53,7 @@ async def visit_node(node: Node, frame: Frame, run: RunList) -> Visit:
         handler = node.on_error if isinstance(node, Work) else None
         if isinstance(error, StoreError) or not (visit.jump or handler):
             raise
+        _note_agent(visit)
         frame.names["error"], step.output, visit.ran = plain(error.info), error.output, True
         if visit.jump is None and handler != CONTINUE:
             visit.jump = Jump(handler)
@@ -76,9 +78,9 @@ async def _ask(node: Ask, visit: Visit) -> None:
     if reply is None or reply.route:
         visit.jump = reply.route if reply else None
     elif reply.response == "modify":
-        visit.jump = Jump(None, "modify", reply.feedback)
+        visit.jump = reply.back
     elif node.type == "error_recovery" and reply.response in ("retry", "manual"):
-        visit.jump = Jump(None, "route" if reply.timed_out else "retry")
+        visit.jump = Jump(None, "route" if reply.automatic else "retry")
     elif node.type == "error_recovery" and reply.response == "skip":
         raise gates.Skipped
 
@@ -95,6 +97,7 @@ async def _work(node: Work, visit: Visit, run: RunList) -> None:
         frame.risk = expect(score, int | float, f"{node.id}: `riskScore`", "a number")
     if node.interrupt is None and isinstance(node, Leaf) and not _began_with_gates(visit):
         step.output = await _leaf(node, visit, step)
+        _note_agent(visit)
         return
     interrupts = node.interrupt or _NO_INTERRUPTS
     if interrupts.before:
@@ -102,8 +105,14 @@ async def _work(node: Work, visit: Visit, run: RunList) -> None:
     while True:
         step.output = await _attempts(visit, interrupts.on_error, run)
         visit.publish(step.status, step.output, step.error)
+        _note_agent(visit)
         if not await _after(visit, interrupts.after):
             return
+
+
+def _note_agent(visit: Visit) -> None:
+    if isinstance(visit.node, Agent | Collab) and visit.step.status is not NodeStatus.SKIPPED:
+        visit.frame.last_agent = visit.node.id
 
 
 def _began_with_gates(visit: Visit) -> bool:
@@ -116,7 +125,7 @@ async def _before(visit: Visit, definition: Question) -> None:
     about = approvals.fingerprint(frame.program, node)
     definition = structs.replace(definition, trigger="before")
     if reply := await asking.ask(visit, "before", definition, about=about):
-        visit.confirmed = definition.type in GATES or not reply.timed_out
+        visit.confirmed = definition.type in GATES or not reply.automatic
         answer = {"status": NodeStatus.ACTIVE.value, "response": visit.response, "data": visit.data}
         frame.nodes[node.id] = frame.nodes[node.id] | answer
         asking.admit(visit, reply)
@@ -132,6 +141,9 @@ async def _after(visit: Visit, definition: Question | None) -> bool:
     if isinstance(visit.node, Phase) and not (reply and (reply.route or reply.again)):
         reply = await automatic.after_phase(visit) or reply
     if reply is None:
+        return False
+    if reply.again and reply.response == "modify" and reply.agent not in (None, visit.node.id):
+        visit.jump = reply.back
         return False
     if reply.again:
         visit.frame.feedback += reply.notes

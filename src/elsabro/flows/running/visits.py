@@ -20,7 +20,7 @@ from elsabro.model.values import Json, digest, plain
 
 MAX_VISITS = 25
 
-_FIXED = frozenset({"inputs", "item", "index", "iteration", "run", *FUNCTIONS})
+_FIXED = frozenset({"inputs", "item", "index", "needed", "iteration", "run", *FUNCTIONS})
 _EVALUATE: Any = object()
 
 
@@ -29,10 +29,12 @@ class Jump:
     """A move to a node other than the next."""
 
     to: str | None
-    """A node's id, `end`, or None for the node that ran before."""
+    """A node's id, `end`, `discard`, or None for a node that ran before."""
     why: Literal["route", "modify", "retry"] = "route"
     feedback: str | None = None
     max_visits: int | None = None
+    agent: str | None = None
+    """The node that a `modify` goes back to. Without it, that is the node just before."""
 
 
 class _Decision(Struct, array_like=True):
@@ -50,6 +52,8 @@ class Ending(NamedTuple):
     output: Json
     jump: Jump | None
     """The jump that leads out of the list, if it ended with one."""
+    last: "Visit | None" = None
+    """The visit that took that jump."""
 
 
 class RunList(Protocol):

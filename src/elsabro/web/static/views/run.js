@@ -15,6 +15,7 @@ import { Graph } from "./graph.js";
 import { Questions } from "./inbox.js";
 import { Steps } from "./steps.js";
 import { Transcript } from "./transcript.js";
+import { notDone } from "./runs.js";
 import { Workspace } from "./workspace.js";
 
 export function Run({ id }) {
@@ -23,6 +24,7 @@ export function Run({ id }) {
   const { data, error } = useData(withQuery(`runs/${id}/overview`, { box }), topic);
   if (!data) return html`<${Problem} error=${error} />`;
   const { run, graph, trouble } = data;
+  const undone = notDone(run.incomplete, 50);
   if (!topic) setTopic(run.id); // the address may hold only the start of the id
   return html`<div class="stack">
     <${Heading} overview=${data} />
@@ -30,6 +32,7 @@ export function Run({ id }) {
     ${[error, run.error, trouble].map((each) => html`<${Problem} error=${each} />`)}
     ${run.reason && html`<p class="notice"><${Message} text=${run.reason} /></p>`}
     ${run.degraded.length > 0 && html`<p class="notice warn">Finished by a fallback: ${run.degraded.join(", ")}</p>`}
+    ${undone && html`<p class="notice warn">${undone}</p>`}
     <${Workspace} run=${run} />
     <${Questions} run=${run.id} />
     ${

@@ -29,10 +29,19 @@ export function Runs() {
   </section>`;
 }
 
-function remark({ interrupts, error, reason, degraded, workspace: { branch } }) {
+/** Names the parts of a run that failed, or were skipped or discarded. */
+export function notDone(incomplete, most = 3) {
+  const names = incomplete
+    .filter(({ status }) => status !== "DEGRADED")
+    .map(({ node, item, status }) => `${node}${item === null ? "" : ` (${item})`} ${status.toLowerCase()}`);
+  const more = names.length > most ? ` and ${names.length - most} more` : "";
+  return names.length > 0 && `Not done: ${names.slice(0, most).join(", ")}${more}`;
+}
+
+function remark({ interrupts, error, reason, degraded, incomplete, workspace: { branch } }) {
   if (interrupts.length) return `Waits for ${plural(interrupts.length, "answer")}`;
   const fallback = degraded.length > 0 && `Finished by a fallback: ${degraded.join(", ")}`;
-  return error?.message ?? reason ?? (fallback || (branch && `On the branch ${branch}`));
+  return error?.message ?? reason ?? (notDone(incomplete) || fallback || (branch && `On the branch ${branch}`));
 }
 
 export const RunTable = ({ runs }) =>

@@ -1,4 +1,4 @@
-"""What a Python flow's code says about the agents that it calls, found before it runs."""
+"""What a Python flow's code says about the agents and branches that it uses, found before it runs."""
 
 import ast
 import dis
@@ -53,6 +53,22 @@ def may_call_others(flow: Callable[..., Any]) -> bool:
         known = {n.func for n in nodes if isinstance(n, ast.Call) and _is_known(n, named)}
         if any(isinstance(n, ast.Attribute) and n.attr in _CALLS and n not in known for n in nodes):
             return True
+    return False
+
+
+def may_discard(function: Callable[..., Any]) -> bool:
+    """True if a branch's function, or one that it leads to, may call `ctx.discard`."""
+    for reached in (f for first in _functions_in(function, set()) for f in _reachable(first)):
+        code = reached.__code__
+        if "discard" in _names_in(code):
+            owners = {"ctx", "context", *code.co_varnames[:1]} - {"self"}  # and not just any set
+            with suppress(OSError, SyntaxError):
+                for node in ast.walk(_parsed(reached)[0]):
+                    match node:
+                        case ast.Attribute(value=ast.Name(id=name), attr="discard") if (
+                            name in owners
+                        ):
+                            return True
     return False
 
 

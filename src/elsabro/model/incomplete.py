@@ -1,0 +1,79 @@
+"""The parts of a run that did not go as planned, although the run went on."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from elsabro.model.keys import StepKey, lineage
+from elsabro.model.state import RunState, Step
+from elsabro.model.status import NodeStatus
+
+BRANCHES = "@incomplete"
+"""Beneath a group's key, the memo of its branches that failed or were discarded, by their keys."""
+_GROUPS = ("branches", "foreach")
+
+
+class Part(Struct, frozen=True):
+    """A node, a branch or an item that is FAILED, SKIPPED, DEGRADED or CANCELLED."""
+
+    node: str
+    status: NodeStatus
+    item: str | None = None
+    """For an item of the `foreach` that `node` names, that item as text."""
+    reason: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.node if self.item is None else f"{self.node} ({self.item})"
+
+
+def incomplete(state: RunState) -> list[Part]:
+    """List a run's incomplete parts. One that ran again later counts by that later visit.
+
+    A node that its own `condition` skipped went as planned, and is not among them.
+    """
+    found = dict(_candidates(state))
+    if not found:
+        return []
+    visits = [key for key, step in state.steps.items() if step.node]
+    latest = {tuple(segment.name for segment in StepKey(key).segments): key for key in visits}
+    outdated = {*visits} - {*latest.values()}
+    branches = found.keys() - state.steps.keys()
+    found = {
+        key: part
+        for key, part in found.items()
+        if outdated.isdisjoint(lineage(key)) and branches.isdisjoint([*lineage(key)][1:])
+    }
+    failed = (key for key, part in found.items() if part.status is NodeStatus.FAILED)
+    explained = {outer for key in failed for outer in [*lineage(key)][1:]}
+    return [part for key, part in found.items() if key not in explained]
+
+
+def _candidates(state: RunState) -> Iterator[tuple[str, Part]]:
+    skips = (key for key, asked in state.questions.items() if asked.interrupt.response == "skip")
+    asking = {outer for key in skips for outer in lineage(key)}
+    for key, step in state.steps.items():
+        if step.kind in _GROUPS:
+            yield from (state.memo(f"{key}/{BRANCHES}", dict[str, Part]) or {}).items()
+        if step.node and (step.status is NodeStatus.FAILED or step.fallback or key in asking):
+            yield from _of_step(step, step.node)
+
+
+def _of_step(step: Step, node: str) -> Iterator[tuple[str, Part]]:
+    if step.status is NodeStatus.FAILED and step.error:
+        yield step.key, Part(node, step.status, reason=first_line(step.error.message))
+    elif step.fallback:
+        reason = f"The fallback `{step.fallback['type']}` finished it."
+        yield step.key, Part(node, NodeStatus.DEGRADED, reason=reason)
+    elif step.status is NodeStatus.SKIPPED:
+        yield step.key, Part(node, step.status, reason="The answer was `skip`.")
+
+
+def first_line(text: str) -> str:
+    return text.strip().partition("\n")[0][:200]
+
+
+def in_brief(parts: list[Part], most: int = 3) -> str:
+    """Name the first few parts in one line."""
+    named = ", ".join(f"{part.name} {part.status.lower()}" for part in parts[:most])
+    return f"{named} and {len(parts) - most:,} more" if len(parts) > most else named
