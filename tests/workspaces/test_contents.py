@@ -1,13 +1,16 @@
 """Where a run works, and what its workspace holds."""
 
+import json
 import os
 from pathlib import Path
 
 import pytest
 
 import elsabro
+from support.backends import FAKE_ACP
 from support.cli import Shell
-from support.isolation import AGENTS, LINES, agent, gate, parallel, put
+from support.git import sh
+from support.isolation import AGENTS, LINES, agent, flow, gate, parallel, put
 
 
 def shell(id, run):
@@ -122,3 +125,23 @@ async def test_doctor_and_a_failed_command_name_the_ignored_paths_that_are_lacki
     os.renames(person.workspace / "api/.env", Path(run.workspace.path, "api/.env"))
     assert (await person.project.resume(run.id)).status == "COMPLETE"
     assert person.read("a.txt") == LINES
+
+
+async def test_what_a_step_writes_beside_a_project_in_a_subfolder_is_kept(repository):
+    sh(repository.root, "mkdir -p app/.planning lib; commit app/x; commit lib/y; commit lib/z")
+    script = "echo run >> x; mkdir ../lib; git show HEAD:lib/y > ../lib/y; echo run > ../lib/z"
+    async with elsabro.open(repository / "app") as project:
+        run = await project.run(flow(repository, agent("edit", script)))
+    [kept] = run.kept
+    assert (kept.files, Path(kept.folder, "lib/z").read_text()) == (["lib/z"], "run\n")
+    assert sh(repository.root, "git status -s") == " M app/x"
+
+
+async def test_an_editing_tool_reaches_neither_the_checkout_nor_another_workspace(person, tmp_path):
+    (tmp_path / "link").symlink_to(person.workspace.root)
+    other = Path((await person.run(gate("look"), mode="isolated")).workspace.path)
+    paths = [person.workspace / "stray", tmp_path / "link/stray", other / "stray", "own"]
+    edits = [["tool", "edit", f"touch {path}", {"filePath": str(path)}] for path in paths]
+    acp = {"backend": "acp", "command": [*FAKE_ACP, json.dumps([edits, [["echo"]]])]}
+    await person.run(agent("edit", "Go.", agent="acp"), agents={"acp": acp})
+    assert person.sh("git status -s") == "?? own" and not (other / "stray").exists()

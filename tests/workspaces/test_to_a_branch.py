@@ -80,6 +80,15 @@ async def test_the_users_commits_are_taken_in(person, wait):
     assert person.sh("git rev-parse work~") == mine
 
 
+async def test_a_restore_does_not_take_back_the_users_commits(person):
+    run = await person.run(EDIT, gate("one"), gate("two"), branch="work")
+    on_branch(person, put(1, "mine"))
+    run = await person.answer(run)
+    await person.project.checkpoints.restore(await person.checkpoint(run, "INIT"))
+    run = await person.project.cancel(run.id)
+    assert person.sh("git show work:a.txt") + "\n" == lines_with(l1="mine")
+
+
 async def test_a_commit_that_conflicts_with_the_workspace_is_asked_about(person):
     run = await person.run(EDIT, gate("look"), branch="work")
     on_branch(person, put(1, "committed"))
@@ -121,8 +130,9 @@ async def test_changes_that_no_commit_can_hold_are_kept_and_named(person):
     assert run.nodes["edit"].output.split() == ["D", "gone", "M", "l"]
     assert person.sh("git diff --name-only main work").split() == ["a.txt", "b.txt"]
     kept = {name: Path(kept.folder, name) for kept in run.kept for name in kept.files}
-    assert sorted(kept) == ["big", "lib/gone", "lib/l"] and person.sh("git status -s") == ""
+    assert sorted(kept) == ["big", "lib/l"] and person.sh("git status -s") == ""
     assert (kept["lib/l"].read_text(), kept["big"].stat().st_size) == ("l\nnew\n", 3893)
+    assert [name for kept in run.kept for name in kept.not_deleted] == ["lib/gone"]
 
 
 async def test_three_runs_at_once_see_none_of_each_others_files(person, tmp_path):

@@ -143,12 +143,13 @@ async def test_no_git_work_or_ignored_file_is_lost(person, moved):
     assert kept.files == ["results"] and Path(kept.folder, "results/one.csv").read_text() == "1\n"
 
 
-async def test_a_very_large_file_is_delivered_too(person):
+async def test_a_very_large_file_is_delivered_too_but_never_deleted(person):
     config = {"workspace": {"maxFileBytes": 1000}}
-    run = await person.run(agent("edit", "seq 1000 > big; seq 1000 >> a.txt"), config=config)
-    numbers = person.sh("seq 1000") + "\n"
-    assert (run.status, run.kept) == ("COMPLETE", [])
+    numbers = person.sh("seq 1000 | tee old") + "\n"
+    run = await person.run(agent("edit", "seq 1000 >> a.txt; mv old big"), config=config)
+    assert (run.status, [kept.not_deleted for kept in run.kept]) == ("COMPLETE", [["old"]])
     assert (person.read("big"), person.read("a.txt")) == (numbers, LINES + numbers)
+    assert person.read("old") == numbers
     await person.project.pull(run.id)
     assert person.read("a.txt") == LINES + numbers
 

@@ -90,15 +90,16 @@ class WorkspaceSummary(Struct, frozen=True):
     """The git branch that holds its result."""
 
 
-class Kept(Struct, frozen=True, omit_defaults=True):
+class Kept(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """Work that is no part of a run's result, and was saved when its workspace was removed."""
 
     folder: str | None = None
     files: list[str] = []
-    """Paths in `folder`: ignored files, and those that no checkpoint or commit can hold. One that
-    is not there was deleted in a submodule."""
+    """Paths in `folder`: ignored files, and those that no checkpoint or commit can hold."""
     refs: list[str] = []
     """Refs in the user's repository, for commits, side branches and stashes."""
+    not_deleted: list[str] = []
+    """Files that steps deleted and the result still has: no checkpoint or commit could drop them."""
 
 
 class FileChange(Struct, frozen=True, omit_defaults=True, rename="camel"):

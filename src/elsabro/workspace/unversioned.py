@@ -29,6 +29,19 @@ def changed(folder: Path, paths: Iterable[str], earlier: Mapping[str, int]) -> l
     return [path for path, at in last_changes(folder, paths).items() if earlier.get(path) != at]
 
 
+def beside(project: Path, top: Path, original: Path) -> list[str]:
+    """The files in `top` that lie outside `project`, and that `original` does not have as they are."""
+    found = []
+    for place, folders, files in os.walk(top):
+        folders[:] = [name for name in folders if name != ".git" and Path(place, name) != project]
+        for path in (Path(place, name).relative_to(top) for name in files if name != ".git"):
+            with suppress(OSError):
+                if filecmp.cmp(top / path, original / path, shallow=False):
+                    continue
+            found.append(str(path))
+    return found
+
+
 def unused(folder: Path) -> Path:
     """`folder`, or the first name like it that is not taken."""
     names = (folder.with_name(f"{folder.name}-{n}") if n > 1 else folder for n in count(1))

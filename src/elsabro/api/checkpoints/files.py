@@ -16,6 +16,7 @@ from elsabro.model.ids import RunId, TreeId
 from elsabro.model.settings import Settings
 from elsabro.model.state import RunState
 from elsabro.model.status import RunStatus
+from elsabro.model.workspaces import TAKE_IN
 from elsabro.store import checkpoints, runs
 from elsabro.store.checkpoints import Move
 from elsabro.workspace.merge import Side
@@ -101,15 +102,22 @@ async def with_outside_edits(
 
 
 async def in_workspace(
-    runtime: Runtime, settings: Settings, target: Target, now: RunState, then: RunState
+    runtime: Runtime,
+    settings: Settings,
+    target: Target,
+    now: RunState,
+    then: RunState,
+    later: list[Event],
 ) -> FileRestore:
     """Plan the reset of an isolated run's workspace, and the removal of its work from the checkout."""
     storage = runtime.storage
     present, _ = await StoredWorkspace(runtime, now).look(settings)
     if target.tree is None:
         return FileRestore(present, present)
-    changes = await storage.in_thread(visible_changes, storage.trees, present, target.tree)
-    restore = FileRestore(present, target.tree, changes)
+    users_commits = [e for e in later if isinstance(e, FilesChanged) and e.key == TAKE_IN]
+    result = await with_outside_edits(runtime, settings, target.tree, users_commits, "theirs")
+    changes = await storage.in_thread(visible_changes, storage.trees, present, result)
+    restore = FileRestore(present, result, changes)
     record = runtime.store.read(lambda db: delivered(db, now.id))
     if record and (target.delivered or then.seq <= record.seq):
         work = target.delivered or await StoredWorkspace(runtime, then).work_in(target.tree)

@@ -125,7 +125,7 @@ class _Restore:
         runtime, request, run, now = self._runtime, self._request, self._run, self._now
         arguments = (runtime, self._settings, request.files)
         if now and request.then and now.isolated:
-            planned = await files.in_workspace(*arguments, now, request.then)
+            planned = await files.in_workspace(*arguments, now, request.then, self._later)
         else:
             planned = await files.in_checkout(*arguments, now, self._later)
         if dry_run:

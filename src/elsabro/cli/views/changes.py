@@ -66,11 +66,14 @@ def how_to_merge(cli: Invocation, branch: str) -> Line:
 def kept_lines(kept: Kept) -> Iterator[Line]:
     """Say what was saved beside a run's result, and where."""
     if kept.files:
-        yield f"Files that are ignored, or that no checkpoint can hold, are kept in {kept.folder}:"
+        yield f"Files that are ignored, or that its result cannot hold, are kept in {kept.folder}:"
         yield from truncated([f"  {path}" for path in kept.files])
     if kept.refs:
         yield "Other commits, branches and stashes of the run are kept as these git refs:"
         yield from truncated([f"  {ref}" for ref in kept.refs])
+    if kept.not_deleted:
+        yield "It deleted these files, which are very large or in a submodule. You still have them:"
+        yield from truncated([f"  {path}" for path in kept.not_deleted])
 
 
 def left_out_lines(heading: str, paths: Sequence[LeftOut]) -> Iterator[Line]:

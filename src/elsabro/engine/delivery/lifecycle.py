@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec import structs, to_builtins
 
-from elsabro.durable import Container, log
+from elsabro.durable import Container, first_time, log
 from elsabro.engine import gates
 from elsabro.engine.delivery.to_branch import ResultBranch, Tip, default_name
 from elsabro.engine.delivery.to_checkout import CheckoutDelivery
@@ -60,6 +60,8 @@ class Delivery:
         if not self._local:
             return
         with Container("@deliver", "merge"):
+            if first_time("deleted"):  # later, a file that was delivered would look deleted
+                self._workspace.name_deleted()
             if self._to_branch or not await self._to_checkout():
                 await self._take_in_or_ask()
                 await self._commit(final=True)
@@ -170,13 +172,17 @@ class Delivery:
         changes = [change for change in changes if change.is_file and shown(change.path) in wanted]
         name = f"submodules-{digest(repr(changes))[:8]}"
         folder = run.runtime.sites.kept_files(run.id) / name
-        kept = Kept(shown(bytes(folder)), sorted(shown(change.path) for change in changes))
+        copies = [Change(c.path, None, c.after) for c in changes if is_leaf(c.after)]
+        kept = Kept(
+            shown(bytes(folder)) if copies else None,
+            [shown(copy.path) for copy in copies],
+            not_deleted=[shown(change.path) for change in changes if not is_leaf(change.after)],
+        )
         if changes and kept not in run.state.kept:
             folder.mkdir(0o700, parents=True, exist_ok=True)
-            copies = [Change(c.path, None, c.after) for c in changes if is_leaf(c.after)]
             await storage.to_the_end(apply, storage.trees, folder, copies)
             run.emit(WorkKept(kept))
-            run.emit(Note("branch.incomplete", data={"files": kept.files}))
+            run.emit(Note("branch.incomplete", data={"files": [*kept.files, *kept.not_deleted]}))
 
     async def _commit_if_possible(self, *, final: bool) -> None:
         """The store has the work, and the next stop or `pull --branch` tries again."""

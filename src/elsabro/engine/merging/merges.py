@@ -100,6 +100,10 @@ async def merge_branch(branch: Workspace) -> None:
     ours = "your checkout" if in_checkout else "the workspace"
     sides = Sides(branch, ours, branch.name, folder=parent.path)
     with Container("merge", "merge"):
+        if durable.first_time(
+            "deleted"
+        ):  # later, a file that was moved to the parent would look deleted
+            branch.name_deleted()
         answers = await merge_or_ask(sides, build.origin, work, partial(_land, branch, work))
         await durable.step("hand-over", build.opened, partial(_hand_over, branch))
         for answer in answers:

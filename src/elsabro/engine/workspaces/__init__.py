@@ -2,6 +2,7 @@
 
 stored     what the journal and the disk say of one, for those who do not own its run
 building   putting one on the disk, and taking it off again
+keeping    saving the files in one that are no part of the result
 workspace  one that a run works in, rebuilt whenever the disk does not have it
 branches   one for a parallel branch, and a throwaway one for a reading agent
 merging    putting its work into the folder that it came from

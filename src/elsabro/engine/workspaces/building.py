@@ -9,20 +9,18 @@ from msgspec.structs import replace
 from elsabro.durable import log
 from elsabro.engine.files import Folder
 from elsabro.engine.run import LiveRun
+from elsabro.engine.workspaces import keeping
 from elsabro.engine.workspaces.stored import folder_at
 from elsabro.model.errors import ElsabroError
-from elsabro.model.events import WorkKept
 from elsabro.model.ids import TreeId
-from elsabro.model.workspaces import ROOT, GitPosition, Kept
+from elsabro.model.workspaces import GitPosition
 from elsabro.processes import Launcher, argv_of
 from elsabro.workspace import dependencies, git, unversioned
 from elsabro.workspace.scan import Scan
 from elsabro.workspace.sites import Site, Stamp, boot_id, remove_tree
-from elsabro.workspace.trees import shown
 from elsabro.workspace.work import without
 
 _OUTPUT_TAIL = 2000
-_MAX_LISTED = 1000
 
 
 async def create(
@@ -123,6 +121,12 @@ def unstorable(run: LiveRun, folder: Folder, stamp: Stamp, seen: TreeId) -> list
     return unversioned.changed(folder.path, _excluded(run, seen), stamp.unversioned)
 
 
+def deleted_unstorable(run: LiveRun, folder: Folder, stamp: Stamp) -> list[str]:
+    """Files that the workspace began with, that fit in no tree, and that steps have deleted."""
+    began_with = [path for path in _excluded(run, stamp.base) if path in stamp.unversioned]
+    return [path for path in began_with if not os.path.lexists(folder.path / path)]
+
+
 async def release(run: LiveRun, site: Site, folder: Folder, stamp: Stamp, *, keep: bool) -> None:
     """Pool or remove a workspace whose versioned work is safe.
 
@@ -132,10 +136,13 @@ async def release(run: LiveRun, site: Site, folder: Folder, stamp: Stamp, *, kee
     storage, sites = run.storage, run.runtime.sites
     try:
         scan = await folder.scan(run.settings, full=True)
+        if keep:
+            await keeping.keep_outside(run, site, stamp)
         await storage.to_the_end(git.detach, site.files, site.path)
         repositories = list(map(os.fsdecode, scan.repositories))
         if keep:
-            await _keep(run, folder, stamp, [*_unversioned(run, folder, scan), *repositories])
+            paths = [*_unversioned(run, folder, scan), *repositories]
+            await keeping.keep_changed(run, site, stamp, paths)
         site.unseal()
         if stamp.intact and sites.has_room() and not await storage.in_thread(site.is_occupied):
             litter = [*map(os.fsdecode, scan.ignored), *_excluded(run, scan.tree), *repositories]
@@ -155,14 +162,3 @@ def _clean(site: Site, paths: list[str]) -> None:
         if place.parent.resolve() == place.parent:  # nothing is removed through a link
             remove_tree(place)
     dependencies.release(site.path, site.dependency_record)
-
-
-async def _keep(run: LiveRun, folder: Folder, stamp: Stamp, paths: list[str]) -> None:
-    storage = run.storage
-    if made := await storage.in_thread(unversioned.changed, folder.path, paths, stamp.unversioned):
-        name = "workspace" if stamp.key == ROOT else git.slug(stamp.name)
-        target = unversioned.unused(run.runtime.sites.kept_files(run.id) / name)
-        target.mkdir(0o700, parents=True)
-        run.emit(WorkKept(Kept(shown(bytes(target)), sorted(map(shown, made))[:_MAX_LISTED])))
-        await run.flush()
-        await storage.to_the_end(unversioned.move_all, folder.path, target, made)

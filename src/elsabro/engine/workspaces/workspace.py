@@ -3,6 +3,7 @@
 These memos lie at and beneath its key:
     KEY        its `Build`
     KEY/git    its `GitWork`, if steps have done any
+    KEY/kept   where its ignored files went when it was closed
     KEY/safe   the last work that was merged or put in a checkpoint
 """
 
@@ -182,6 +183,16 @@ class Workspace(StoredWorkspace):
         folder, stamp = self.on_disk(), self.site.stamp()
         seen = self.run.state.trees[self._branch]
         return building.unstorable(self.run, folder, stamp, seen) if folder and stamp else []
+
+    def name_deleted(self) -> None:
+        """Name the files that steps deleted and no tree holds. No merge can delete them."""
+        if (folder := self.on_disk()) and (stamp := self.site.stamp()):
+            paths = building.deleted_unstorable(self.run, folder, stamp)
+            if (
+                paths
+                and (kept := Kept(not_deleted=[*map(shown, paths)])) not in self.run.state.kept
+            ):
+                self.run.emit(WorkKept(kept))
 
     async def hand_over_git(
         self, folder: Folder, *, advance: bool, delivered: str | None = None
