@@ -62,7 +62,7 @@ async def test_a_failed_run_is_pulled_and_the_printed_undo_spares_a_persons_file
     pulled = (await cli(*suggested(said, "into your checkout with"))).stdout
     assert "+ b.txt" in pulled and "is merged into" in (await cli("status")).stdout
     workspace.write("mine.txt", "made after the pull")
-    await cli(*suggested(pulled, "its workspace, with"))
+    await cli(*suggested(pulled, "Undo it with"))
     assert git("status", "--short") == b"?? mine.txt\n"
 
 
@@ -141,12 +141,3 @@ async def test_only_the_real_process_runs_python_steps_in_the_workspace(cli, wor
     assert (await cli.json(*run(EDIT, "--isolated")))["outputs"] == str(workspace.root)
     done = workspace.json("-C", ".", *run("true", "--isolated"))
     assert done["outputs"] != str(workspace.root)
-
-
-async def test_undoing_a_pull_keeps_what_a_person_has_done_since(cli, project, workspace):
-    failed = await cli.json(*run("echo new > pulled.txt; exit 1", "--isolated"), code=1)
-    pulled = await project.pull(failed["id"])
-    workspace.write("mine.txt", "made after the pull")
-    restored = await project.checkpoints.restore(pulled.undo_checkpoint_id)
-    assert (restored.files.removed, restored.kept) == (["pulled.txt"], ["mine.txt"])
-    assert (workspace / "mine.txt").exists()
