@@ -158,11 +158,17 @@ class Project:
         )
         return Start(flow=self.validate(flow, agent=agent).ref, inputs=inputs, agent=agent)
 
-    def init(self, test: str | None = None) -> "Initialized":
-        """Write the project's own `develop` flow, with `test` or the test command that is found."""
+    def init(self, test: str | None = None, *, flow: bool = False) -> "Initialized":
+        """Write the `checks` settings, and with `flow` a copy of `develop` to edit."""
         from elsabro.api.init import init
 
-        return init(self.root, test)
+        return init(self.root, test, flow=flow)
+
+    def outdated_flow(self) -> "Check | None":
+        """A warning, if the project's own `develop` hides the built-in one and verifies nothing."""
+        from elsabro.api.init import outdated_flow
+
+        return outdated_flow(self.root)
 
     def graph(self, flow: str) -> str:
         """Draw a flow file as Mermaid."""

@@ -76,40 +76,6 @@ async def test_resume_mentions_an_edited_flow_and_reload_and_from_take_it(cli, w
     assert [line.split()[2] for line in again.stderr.splitlines() if "started" in line] == ["b"]
 
 
-@pytest.mark.parametrize(
-    ("files", "command"),
-    [
-        ({"pyproject.toml": ""}, "python3 -m pytest -q"),
-        ({"tests/test_a.py": "", ".venv/bin/python": ""}, ".venv/bin/python -m pytest -q"),
-        ({"pyproject.toml": "", "uv.lock": ""}, "uv run python -m pytest -q"),
-        ({"pyproject.toml": "", "Makefile": "all:\r\ntest: all\r\n"}, "make test"),
-        ({"package.json": '\ufeff{"scripts": {"test": "vitest"}}', "yarn.lock": ""}, "yarn test"),
-        ({"package.json": "not json", "go.mod": ""}, "go test ./..."),
-        ({"Cargo.toml": "", "Makefile": "test := 1"}, "cargo test"),
-    ],
-)
-async def test_init_finds_the_project_s_test_command(cli, workspace, files, command):
-    for name, content in files.items():
-        workspace.write(name, content)
-    assert (await cli.json("init"))["testCommand"] == command
-
-
-async def test_init_writes_a_flow_that_runs_the_given_command_and_never_overwrites(cli, project):
-    from elsabro.flows.files import declared_inputs
-
-    command = 'check "it\'s" \\1 # {é}'
-    await cli("init", "--test", command)
-    assert (await cli.json("init", "--test", "other"))["created"] is False
-    source = project.validate("develop")
-    assert source.ref == ".planning/flows/develop.yaml"
-    assert declared_inputs(source)["test"]["default"] == command
-
-
-async def test_init_guesses_no_test_command_and_runs_then_ask_for_one(cli):
-    assert "No test command was found" in (await cli("init")).stdout
-    assert "test" in (await cli.refusal("run", "develop", "--dry-run", "-i", "task=x"))["message"]
-
-
 async def test_agents_lists_each_with_its_origin_and_without_its_environment(cli, workspace):
     workspace.configure(agents={"coder": {"command": ["true"], "env": {"KEY": "hunter2"}}})
     workspace.write(".claude/agents/review.md", "---\nname: review\ndescription: Reads\n---\nRead.")

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from elsabro.agents.registry import Registry
+from elsabro.api.init import outdated_flow
 from elsabro.api.programs import Programs
 from elsabro.engine.runtime import Runtime
 from elsabro.flows.finding import available
@@ -69,6 +70,8 @@ def _check_flows(runtime: Runtime) -> Iterator[Check]:
             yield problem(f"flow {flow.name}", error)
     if valid:
         yield Check("flows", "ok", ", ".join(valid))
+    if outdated := outdated_flow(runtime.root):
+        yield outdated
 
 
 def _check_agents(runtime: Runtime) -> Iterator[Check]:

@@ -154,4 +154,11 @@ def _python_environment(files: Files, folder: str, names: list[str]) -> tuple[st
         manifest = tomllib.loads(files.text(posixpath.join(folder, "pyproject.toml")))
         if "project" in manifest or "setup.py" in names:
             wanted.append("-e .")
-    return python, f"{python} -m pip install {' '.join(wanted)}" if wanted else None
+    venv = posixpath.join(home or "", ".venv")
+    if "pip" in files.names(f"{venv}/bin"):
+        installer = f"{python} -m pip install"
+    elif "\nuv = " in files.text(f"{venv}/pyvenv.cfg"):
+        installer = f"uv pip install --python {python}"
+    else:
+        return python, None
+    return python, " ".join([installer, *wanted]) if wanted else None

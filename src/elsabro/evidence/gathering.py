@@ -19,7 +19,7 @@ from elsabro.evidence.parts import Part, Parts
 from elsabro.evidence.results import count_ran, having
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import EvidenceGathered
-from elsabro.model.evidence import TEST, Baseline, CheckSettings, Declarations, Evidence
+from elsabro.model.evidence import INSTALL, TEST, Baseline, CheckSettings, Declarations, Evidence
 from elsabro.model.ids import TreeId
 from elsabro.model.values import argument, digest
 from elsabro.workspace.dependencies.kinds import DEPENDENCY_NAMES
@@ -107,6 +107,14 @@ async def _gather(host: Host, checks: CheckSettings, subject: _Subject) -> Findi
     after = await parts.run(
         "after", subject.work, checks.commands, install=install, suspect=is_news
     )
+    if install and after.cannot_install:
+        # If that fails on the starting files too, as with no network, the change is not at fault.
+        probe = await parts.run("install", host.origin, [], install=True, suspect=lambda *_: False)
+        if probe.cannot_install:
+            found.failed_install, install = after.outcomes[INSTALL], False
+            after = await parts.run(
+                "after", subject.work, checks.commands, install=False, suspect=is_news
+            )
     _require_usable(before, after)
     # An old failure may have had a cause outside the files, such as a database that was down.
     if before.age > _FRESH_SECONDS and any(o.failed for o in before.outcomes.values()):

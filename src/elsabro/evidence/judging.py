@@ -32,6 +32,8 @@ class Findings:
     """The original tests on the new code."""
     on_old_code: Part = _NOT_RUN
     """The new tests on the old code."""
+    failed_install: Outcome | None = None
+    """An install that fails with and without the change, and so was left out."""
     comparison: Comparison | None = None
     """None without per-test results."""
 
@@ -181,7 +183,12 @@ def _still_red(found: Findings) -> Remarks:
 
 def _unchecked(found: Findings) -> Remarks:
     changes, before, after = found.changes, found.before, found.after
-    if INSTALL not in after.outcomes and changes.manifests:
+    if install := found.failed_install:
+        message = (
+            f"`{install.command}` fails on the starting files too, so the checks ran without it."
+        )
+        yield flag("UNCHECKED", f"{message} The output is in {install.log}", changes.manifests)
+    elif INSTALL not in after.outcomes and changes.manifests:
         yield f"{listed(changes.manifests)} changed, and the checks ran without an install."
     if after.dependencies_changed:
         message = "The checks ran with your checkout's dependencies, which changed during the run."

@@ -30,6 +30,10 @@ class Part(Struct, frozen=True):
         return self.outcomes.get(TEST)
 
     @property
+    def cannot_install(self) -> bool:
+        return INSTALL in self.outcomes and self.outcomes[INSTALL].failed
+
+    @property
     def results(self) -> Results | None:
         return self.test.results if self.test else None
 

@@ -1,6 +1,6 @@
 """The results of setting a project up, and of checking it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -9,12 +9,16 @@ class Initialized(Struct, frozen=True, rename="camel"):
     """What `init` did."""
 
     root: str
-    flow: str
-    """Its path from the root."""
+    config: str
+    """The settings file, from the root."""
     created: bool
-    """False if the project had this flow already. It is then left as it is."""
+    """False if there was nothing to write."""
     test_command: str | None
-    """The default that was written. Without one, each run must be given `test`."""
+    checks: dict[str, Any]
+    flow: str | None
+    """The project's own copy of `develop`, if it has one."""
+    removed: str | None
+    """An unedited copy of the first release's `develop`, if there was one."""
 
 
 class Check(Struct, frozen=True):

@@ -160,7 +160,11 @@ def shown_status(state: RunState, step: Step, waiting: set[str]) -> NodeStatus:
 
 
 def tolerated_exit(step: Step) -> str | None:
-    """For a command that failed under `check: false`, and would else look like a success."""
+    """For a command that failed under `check: false`, and for checks that verified nothing.
+    Either would else look like a success."""
+    if step.kind == "verify" and isinstance(step.output, dict):
+        verdict = step.output.get("verdict") or (None if step.output.get("passed") else "red")
+        return None if verdict == "verified" else verdict
     code = step.kind == "shell" and isinstance(step.output, dict) and step.output.get("exitCode")
     return f"exited with {code}" if code and step.status is NodeStatus.COMPLETE else None
 

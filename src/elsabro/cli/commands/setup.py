@@ -10,6 +10,7 @@ from elsabro.cli.completion import SHELLS, completer
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, brief, styled, table
 from elsabro.cli.parsing import command
+from elsabro.cli.views.notices import warning
 from elsabro.model.setup import Initialized
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
@@ -17,21 +18,27 @@ _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗",
 
 @command
 @click.option("--test", metavar="COMMAND", help="Runs the tests; by default it is found.")
-async def init(cli: Invocation, test: str | None) -> None:
+@click.option("--flow", is_flag=True, help="Also write a copy of the develop flow, to edit.")
+async def init(cli: Invocation, test: str | None, flow: bool) -> None:
     def view(done: Initialized) -> Iterator[Line]:
         inputs = ["-i", "task=what to change"]
-        if not done.created:
-            yield f"{done.flow} is there already, and is left as it is."
-        elif done.test_command:
-            yield f"Wrote {done.flow}. It runs the tests with: {done.test_command}"
+        yield f"Wrote {done.config}." if done.created else f"{done.config} is left as it is."
+        if done.test_command:
+            yield f"The tests run with: {done.test_command}"
         else:
-            yield f"Wrote {done.flow}. No test command was found: give one there, or with each run."
+            yield "No test command was found: set `checks.test` there, or give one with each run."
             inputs += ["-i", "test=your test command"]
+        if done.removed:
+            yield f"Removed {done.removed}, an unedited copy of an older `develop`."
+        if outdated := project.outdated_flow():
+            yield warning(f"{outdated.message} {outdated.hint}")
+        elif done.flow:
+            yield f"`develop` is this project's own copy, {done.flow}."
         yield cli.suggest("\nCheck this machine with", "doctor")
         yield cli.suggest("Then start a run with", "run", "develop", *inputs)
 
     async with cli.open(create=False) as project:
-        cli.show(project.init(test), view)
+        cli.show(project.init(test, flow=flow), view)
 
 
 @command

@@ -17,6 +17,7 @@ from elsabro.cli.parsing import FILE, command
 from elsabro.cli.run_requests import interrupted_run, restart_request
 from elsabro.cli.terminal.progress import snapshot_progress
 from elsabro.cli.terminal.watching import drive
+from elsabro.cli.views.notices import warning
 from elsabro.cli.views.runs import report
 from elsabro.model.errors import BadInput
 from elsabro.model.events import Autonomy
@@ -85,6 +86,8 @@ async def run(
 
         return await show_dry_run(cli, start, stubs)
     async with cli.open() as project:
+        if flow == "develop" and (outdated := project.outdated_flow()):
+            cli.err.print(warning(cli.pasteable(f"{outdated.message} {outdated.hint}")))
         if (
             cli.can_ask
             and not placement.remote

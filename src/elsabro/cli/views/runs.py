@@ -7,6 +7,7 @@ from typing import Any
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, ago, brief, colour_of, cost, duration, plural, styled
 from elsabro.cli.views.delivery import delivery_lines
+from elsabro.cli.views.evidence import evidence_lines
 from elsabro.cli.views.questions import how_to_see_changes, question_lines
 from elsabro.cli.views.step_tree import StepTree
 from elsabro.cli.views.steps import draw
@@ -84,6 +85,8 @@ def ending(cli: Invocation, run: Run, outputs: Outputs | None = None) -> Iterato
     """Render a run's outputs, and its error or the reason why it stopped."""
     if run.outputs is not None and (drawn := [*_outputs(run, outputs)]):
         yield from ("", *drawn)
+    if run.evidence:
+        yield from ("", *evidence_lines(run.evidence))
     if run.degraded:
         yield styled(f"\nFinished by a fallback: {', '.join(run.degraded)}", "yellow")
     if parts := [part for part in run.incomplete if part.status is not NodeStatus.DEGRADED]:
