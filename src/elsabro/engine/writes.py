@@ -36,11 +36,14 @@ async def writing(
         track.at_work.append(folder)
         try:
             if watched(run):
-                call.before = await _before(run, place, scope.key)
+                known = folder.last_scan if folder.just_built else None
+                call.before = known.tree if known else await _before(run, place, scope.key)
+            folder.mark_worked_in()
             with track.call() if folder.branch is None else nullcontext():
                 yield call
         finally:
             folder.writers.remove(call)
+            folder.mark_worked_in()
             track.at_work.remove(folder)
             run.store.keep_hidden()
             if call.before and not run.stopping:
@@ -53,6 +56,7 @@ async def detecting_writes(call: Callable[[], Awaitable[T]]) -> T:
     """Run a Python step in the run's own folder. If it wrote files, record the tree that it left."""
     scope = current()
     run = scope.run
+    folder = await run.folder.enter()
     if run.may_be_edited and watched(run):
         await _before(run, run.folder, scope.key)
     write_detection.install_hook()
@@ -61,11 +65,13 @@ async def detecting_writes(call: Callable[[], Awaitable[T]]) -> T:
         detector := write_detection.WriteDetector(run.folder.path, seen=run.state.remote)
     )
     track = run.storage.track(run)
+    folder.mark_worked_in()
     track.calls += 1
     try:
         return await call()
     finally:
         write_detection.DETECTOR.reset(token)
+        folder.mark_worked_in()
         track.end_call(wrote=detector.seen)
         if detector.seen and watched(run) and not run.stopping:
             await run.folder.record(run, scope.key)

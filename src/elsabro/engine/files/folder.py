@@ -84,7 +84,11 @@ class Folder:
         self.hidden = (*hidden, *dependencies)
         self.env: Mapping[str, str] = {}
         self.writers: set[Writing] = set()
+        self.just_built = False
+        """True while `last_scan` is known to hold, because nothing has worked here since `fill`."""
         self.storage = storage
+        self._verified = False
+        """True if nothing has worked in this workspace since every file was last looked at."""
         self._memory = memory
         self._origin = origin
         self._changing = asyncio.Lock()
@@ -129,6 +133,8 @@ class Folder:
         """Return the folder as it is. All who wait at one time share a scan that began after they
         asked. The files of `covered` are looked at even if they have since been ignored."""
         covered, asked = self._origin or covered, self._scans
+        full, self.just_built = full and not self._verified, False
+        self._verified |= full and not (self.is_checkout or self.writers)
         wanted = (settings.workspace, settings.checkpointing.storage, covered, full, rewrite)
         with self.storage.in_use():
             await asyncio.sleep(0)
@@ -146,6 +152,10 @@ class Folder:
                     self._scanning = None
                     ended.set()
             return self._latest[2]
+
+    def mark_worked_in(self) -> None:
+        """Be told, as a call begins and as it ends, that it may write here."""
+        self.just_built = self._verified = False
 
     async def _scan(self, options: "ScanOptions", full: bool, rewrite: bool) -> "Scan":
         abandoned, storage, scanner = threading.Event(), self.storage, self._scanner
@@ -218,6 +228,7 @@ class Folder:
         """Make changes, and return the paths that had to be left alone, with the reasons."""
         from elsabro.workspace.write import apply
 
+        self.just_built = False
         for writer in self.writers:
             writer.shared = True
         write = partial(apply, self.storage.trees, self.path, changes, sync=self.is_checkout)
@@ -226,6 +237,7 @@ class Folder:
 
     async def fill(self, settings: Settings, held: TreeId | None, tree: TreeId) -> bool:
         """Turn a workspace that holds `held`, or nothing, into `tree`. False if that failed."""
+        from elsabro.workspace.scan import Scan
         from elsabro.workspace.write import write_tree
 
         storage, changes = self.storage, None
@@ -235,6 +247,10 @@ class Folder:
             return False
         options = storage.scan_options(settings, self._origin)
         await storage.to_the_end(self._scanner.adopt, tree, options, changes)
+        self._latest = self._scans, None, Scan(tree, [])
+        # A folder that was to go stays if an earlier run's dependencies are still in it.
+        gone = (change.path for change in changes or () if change.after is None)
+        self.just_built = not any(os.path.lexists(self.path / path) for path in gone)
         return True
 
     async def secure(self, settings: Settings, changes: Sequence["Change"]) -> None:

@@ -51,6 +51,9 @@ async def create(
         await storage.to_the_end(site.clear)
         await folder.fill(run.settings, None, files)
 
+    if files != origin or _excluded(run, origin):
+        folder.mark_worked_in()
+
     await attach_git(run, site, stamp, source, start)
     if source:
         excluded = _excluded(run, origin)
@@ -100,6 +103,8 @@ async def set_up(run: LiveRun, folder: Folder, stamp: Stamp, env: Mapping[str, s
             message = f"workspace.setup exited with {done.exit_code} for {stamp.name}.\n{said}"
             hint = "Fix the cause and `elsabro resume`, with `--reload` if you change the setting."
             raise ElsabroError("SETUP_FAILED", message.strip(), hint)
+    elif folder.just_built:
+        return stamp
     paths = _unversioned(run, folder, await folder.scan(run.settings))
     times = await run.storage.in_thread(unversioned.last_changes, folder.path, paths)
     return replace(stamp, unversioned=times)

@@ -131,7 +131,7 @@ class Workspace(StoredWorkspace):
         return self._start or await source.snapshot(self.run), git.position(source.path)
 
     def _as_built(self, folder: Folder) -> TreeId:
-        assert folder.last_scan, "the set-up ends with a scan"
+        assert folder.last_scan, "a workspace is filled or scanned as it is built"
         self.run.storage.keep(self.run, folder.last_scan.tree)
         return folder.last_scan.tree
 
