@@ -1,15 +1,25 @@
 # Every target does its own set-up, in .venv and .tools.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/python $(PIP)
+PYTHONS := $(wildcard .tools/python3.*/bin/python)
 
-.PHONY: demo test check tools bench kills cluster smoke-model
+.PHONY: demo test replay check tools bench kills cluster smoke-model
 
 demo: .venv/.base
 	@$(BIN)/elsabro demo
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+replay:
+	@test -n "$(PYTHONS)" || { echo "Run make tools first." >&2; exit 1; }
+	for python in $(PYTHONS); do \
+		$$python $(PIP) -e . anyio hypothesis 'psycopg[binary]' pytest pytest-timeout pytest-xdist && \
+		$$python -m pytest -q -n 2 -m "not needs" tests/compatibility tests/core/test_determinism.py \
+		|| exit 1; \
+	done
 
 check: .venv/.dev
 	$(BIN)/ruff check .

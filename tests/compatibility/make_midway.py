@@ -3,6 +3,9 @@
 Run `PYTHONPATH=tests python tests/compatibility/make_midway.py` when a new format is released. It
 needs PostgreSQL and Temporal. It writes `midway/FORMAT.tar.xz`, which has a project for each case,
 and `midway/FORMAT.json`, which has the calls made so far and the ending to expect.
+
+Then run it under the newest Python with the argument `python`. That keeps only the runs of Python
+flows, as `midway/FORMAT-pythonVERSION.*`.
 """
 
 import asyncio
@@ -11,6 +14,7 @@ import multiprocessing
 import os
 import shutil
 import subprocess
+import sys
 import tarfile
 import tempfile
 import time
@@ -150,17 +154,20 @@ def anonymous(member):
 
 
 def main():
-    records = {}
+    records, stem, prefix = {}, str(len(MIGRATIONS)), "".join(sys.argv[1:])
+    if prefix:
+        stem += f"-python{sys.version_info.major}.{sys.version_info.minor}"
+    cases = {name: case for name, case in CASES.items() if name.startswith(prefix)}
     with Postgres() as postgres, Temporal() as temporal, tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"ELSABRO_TEMPORAL": temporal.address, "ELSABRO_SECRET_KEY": "a test's key"}
-        with tarfile.open(HERE / f"{len(MIGRATIONS)}.tar.xz", "w:xz") as archive:
-            for name, case in CASES.items():
+        with tarfile.open(HERE / f"{stem}.tar.xz", "w:xz") as archive:
+            for name, case in cases.items():
                 kept = Path(scratch, "kept", name)
                 records[name] = keep(case, Path(scratch, name), kept, postgres)
                 archive.add(kept, name, filter=anonymous)
                 print(name, *records[name]["ending"]["turns"], sep="; ", flush=True)
     lines = [f"{json.dumps(name)}: {json.dumps(record)}" for name, record in records.items()]
-    (HERE / f"{len(MIGRATIONS)}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (HERE / f"{stem}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,117 @@
+"""A replay finds each call again on any version of Python, and stops if it cannot."""
+
+import asyncio
+
+import pytest
+
+import elsabro
+from elsabro import Approval
+
+WORKERS = """
+    import asyncio
+    import os
+
+    import elsabro
+
+    async def work(item):
+        with open(os.environ["LEDGER"], "a") as ledger:
+            print(item, file=ledger)
+
+    async def flow(ctx, count: int):
+        items = list(range(count))
+
+        async def worker():
+            while items:
+                await ctx.step(work, items.pop(0))
+
+        await asyncio.gather(worker(), worker(), worker())
+        await ctx.ask(elsabro.Approval())
+"""
+
+
+async def approve(project, run):
+    return await project.respond(run.interrupts[0].id, "approve")
+
+
+async def paused_workers(workspace, ledger, monkeypatch, count):
+    monkeypatch.setenv("LEDGER", str(ledger))
+    path = workspace.write("workers.py", WORKERS)
+    async with elsabro.open(workspace.root) as project:
+        run = await project.run(f"{path}:flow", {"count": count})
+    assert (run.status, len(ledger.lines)) == ("PAUSED", count)
+    return run
+
+
+@pytest.mark.parametrize("count", [2, 9])
+async def test_workers_that_share_a_queue_stop_before_they_repeat_a_call(
+    project, workspace, ledger, monkeypatch, count
+):
+    run = await approve(project, await paused_workers(workspace, ledger, monkeypatch, count))
+    assert (run.status, run.error.code) == ("FAILED", "REPLAY_DIVERGED")
+    assert "at ~1/work#2 it would repeat work" in run.error.message
+    assert "finished as ~2/work#1" in run.error.message
+    assert (await project.resume(run.id)).error.code == "REPLAY_DIVERGED"
+    assert len(ledger.lines) == count
+
+    run = await project.resume(run.id, reload=True)
+    assert run.status in ("PAUSED", "COMPLETE") and len(ledger.lines) > count
+
+
+async def test_edited_code_may_make_its_calls_elsewhere(workspace, ledger, monkeypatch):
+    run = await paused_workers(workspace, ledger, monkeypatch, 3)
+    workspace.write("workers.py", WORKERS.replace("worker(), worker(), worker()", "worker()"))
+    workspace.cli("interrupt", "respond", run.interrupts[0].id, "--option", "approve")
+    assert ledger.lines[3:] == ["1", "2"]
+
+
+async def test_two_tasks_may_make_the_same_request(project, ledger):
+    async def flow(ctx):
+        async def asking():
+            await ctx.ask(Approval())
+            await ctx.step(ledger.add, "same")
+
+        await asyncio.gather(asking(), ctx.step(ledger.add, "same"))
+
+    run = await approve(project, await project.run(flow))
+    assert (run.status, ledger.lines) == ("COMPLETE", ["same", "same"])
+
+
+async def test_wait_for_changes_no_key(project):
+    async def flow(ctx):
+        async def key():
+            return ctx.key.partition("/")[2]
+
+        async def two():
+            return [await ctx.step(key), *await asyncio.gather(ctx.step(key))]
+
+        await asyncio.wait_for(asyncio.sleep(0), 60)
+        return [*await asyncio.wait_for(two(), 60), *await two()]
+
+    run = await project.run(flow)
+    assert run.output == ["key#1", "~1/key#1", "key#2", "~2/key#1"]
+
+
+@pytest.mark.parametrize("depth", [1, 30])
+async def test_a_run_does_not_pause_while_a_result_is_on_its_way_to_the_flow(project, ledger, depth):
+    async def flow(ctx):
+        question = asyncio.create_task(ctx.ask(Approval()))
+        for number in range(5):
+            result = asyncio.ensure_future(ctx.step(ledger.add, number))
+            for _ in range(depth):
+                result = asyncio.gather(result)
+            await result
+        await question
+
+    assert ((await project.run(flow)).status, len(ledger.lines)) == ("PAUSED", 5)
+
+
+async def test_a_run_does_not_pause_while_the_engine_works_beside_a_question(project, workspace):
+    async def flow(ctx):
+        question = asyncio.create_task(ctx.ask(Approval()))
+        async with ctx.phase("beside"):
+            await ctx.sleep(0.1)
+            await ctx.checkpoint("reached")
+        await question
+
+    run = await project.run(flow)
+    assert (run.status, run.nodes["beside"].status) == ("PAUSED", "COMPLETE")
