@@ -26,11 +26,12 @@ import msgspec
 from elsabro import durable
 from elsabro.contracts.aggregate import Policy, PolicyName
 from elsabro.durable import Container
-from elsabro.engine import checkpoints, commands, gates, questions, snapshots
+from elsabro.engine import checkpoints, questions, snapshots
 from elsabro.engine.groups import Discarded, Group, run_group
-from elsabro.engine.guarded import Action, run_leaf
-from elsabro.engine.phases import phase
 from elsabro.engine.scope import current
+from elsabro.engine.steps import commands, gates
+from elsabro.engine.steps.guarded import Action, run_leaf
+from elsabro.engine.steps.phases import phase
 from elsabro.model.annotations import hints_of, is_rich, name_of, revive, schema_of
 from elsabro.model.errors import BadInput
 from elsabro.model.events import VariablesSet

@@ -92,7 +92,9 @@ async def test_wait_for_changes_no_key(project):
 
 
 @pytest.mark.parametrize("depth", [1, 30])
-async def test_a_run_does_not_pause_while_a_result_is_on_its_way_to_the_flow(project, ledger, depth):
+async def test_a_run_does_not_pause_while_a_result_is_on_its_way_to_the_flow(
+    project, ledger, depth
+):
     async def flow(ctx):
         question = asyncio.create_task(ctx.ask(Approval()))
         for number in range(5):

@@ -1,18 +1,18 @@
-"""The engine: it runs async code so that it can be run again without repeating what it did.
+"""The engine: it gives the durable kernel files to work on, and the steps that flows are made of.
 
-Read it in this order:
+Its parts, from the top down. Each imports only those beneath it.
 
-    journal    events on their way to the disk
-    scope      where in its run a piece of code stands, which gives each step its key
-    steps      `record`, the one way to do something durably, and `Container`
-    run        a run while this process owns it
-    runtime    creating and claiming runs, and hearing from other processes
-    driver     a run from its start to its next stop
-
-Everything else is built on those:
-
-    work       `commands`, agent `calls`, `groups` and `phases`; `limits` and `failures` end them
-    people     `questions` and `gates` ask, `parking` waits, `notify` tells, `mail` hears; `secrets`
-    files      `files`, `writes`, `checkpoints` and `isolation`
-    outside    `reading` a run that another owns, and the `test_double` of a test or a dry run
+    driver, opening   a run from its creation or claim to its next stop
+    delivery          getting an isolated run's work to the checkout or a git branch
+    groups            branches that run at once
+    merging           merging a workspace into its parent, and asking about conflicts
+    calls             the pipeline of an agent call
+    steps             the guarded step, gates, commands and time limits
+    workspaces        building the folders that runs and branches work in
+    questions         what surrounds a question; `notify` announces it
+    checkpoints       taking checkpoints, and expiring them
+    snapshots         the current scope's files, as trees
+    scope, run        the kernel's types, extended by the engine's
+    runtime           what the runs of one process share, such as a `test_double`
+    files             folders on the disk, and the storage of their snapshots
 """

@@ -13,8 +13,8 @@ import msgspec
 from elsabro import durable
 from elsabro.durable import note
 from elsabro.engine.files import Folder
-from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import current
+from elsabro.engine.steps.limits import TimeLimit
 from elsabro.engine.workspaces import building
 from elsabro.engine.workspaces.stored import environment
 from elsabro.engine.workspaces.workspace import Workspace

@@ -15,13 +15,14 @@ from msgspec import Struct
 from elsabro import durable
 from elsabro.contracts.aggregate import Policy
 from elsabro.durable import Container, note_once
-from elsabro.engine import checkpoints, commands, gates
+from elsabro.engine import checkpoints
 from elsabro.engine.calls import Call, agent_action, agent_spec
 from elsabro.engine.groups import Group, run_group
-from elsabro.engine.guarded import run_guarded
-from elsabro.engine.limits import within
 from elsabro.engine.merging import run_branch
 from elsabro.engine.scope import current
+from elsabro.engine.steps import commands, gates
+from elsabro.engine.steps.guarded import run_guarded
+from elsabro.engine.steps.limits import within
 from elsabro.model.annotations import revive, schema_of
 from elsabro.model.errors import BadInput, ElsabroError, StoreError
 from elsabro.model.values import Json

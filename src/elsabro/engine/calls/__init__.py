@@ -24,7 +24,7 @@ from elsabro.engine.calls.fallback import with_fallback
 from elsabro.engine.calls.job import Job, Layer, Proceed
 from elsabro.engine.calls.rate_limits import with_rate_limit
 from elsabro.engine.calls.retry import with_retry
-from elsabro.engine.guarded import Action
+from elsabro.engine.steps.guarded import Action
 from elsabro.model.errors import ElsabroError
 from elsabro.model.status import NodeStatus
 from elsabro.model.values import Json

@@ -8,8 +8,8 @@ from elsabro import durable
 from elsabro.engine.calls.agents import backend_of
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Job, Proceed
-from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import current
+from elsabro.engine.steps.limits import TimeLimit
 from elsabro.model.errors import ElsabroError
 from elsabro.model.values import Json
 

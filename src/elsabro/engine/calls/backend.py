@@ -9,8 +9,8 @@ from elsabro.durable import note
 from elsabro.engine.calls import replies, tools
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Job
-from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import Scope, current
+from elsabro.engine.steps.limits import TimeLimit
 from elsabro.model.events import Note
 from elsabro.processes import Launcher
 

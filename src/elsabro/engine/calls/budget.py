@@ -6,7 +6,6 @@ from msgspec import structs
 
 from elsabro import durable
 from elsabro.contracts.budget import Reached
-from elsabro.engine import gates
 from elsabro.engine.calls.agents import agents_of
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Job, Proceed
@@ -14,6 +13,7 @@ from elsabro.engine.calls.reservations import BudgetReservation, budget_of, limi
 from elsabro.engine.questions import ask
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import current
+from elsabro.engine.steps import gates
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import BudgetSet, Closed
 from elsabro.model.interrupts import Display, Field, Option, Question

@@ -4,9 +4,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 from elsabro.durable import note
-from elsabro.engine import checkpoints, files, snapshots, writes
+from elsabro.engine import checkpoints, files, snapshots
 from elsabro.engine.files import Writing
 from elsabro.engine.scope import current
+from elsabro.engine.steps import writes
 from elsabro.engine.workspaces.branches import throwaway
 from elsabro.model.agents import AgentSpec
 from elsabro.model.ids import CheckpointId

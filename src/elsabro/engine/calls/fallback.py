@@ -9,7 +9,6 @@ from elsabro import callables
 from elsabro.contracts import fallback as rules
 from elsabro.contracts.rate_limits import is_long_wait
 from elsabro.durable import first_time, note_once
-from elsabro.engine import commands, gates
 from elsabro.engine.calls import replies
 from elsabro.engine.calls.agents import agent_spec
 from elsabro.engine.calls.cache import Cache
@@ -17,6 +16,7 @@ from elsabro.engine.calls.call import Call, Outcome
 from elsabro.engine.calls.edits import Edits
 from elsabro.engine.calls.job import Job, Proceed
 from elsabro.engine.scope import current
+from elsabro.engine.steps import commands, gates
 from elsabro.model.errors import ElsabroError
 from elsabro.model.interrupts import Option
 from elsabro.model.policies import (

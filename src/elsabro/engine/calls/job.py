@@ -11,8 +11,8 @@ from elsabro.engine.calls.call import Call, Outcome
 from elsabro.engine.calls.edits import Edits
 from elsabro.engine.calls.reservations import BudgetReservation
 from elsabro.engine.calls.tools import Decision
-from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import current
+from elsabro.engine.steps.limits import TimeLimit
 from elsabro.model.errors import ElsabroError
 from elsabro.model.state import Step
 from elsabro.model.status import SETTLED

@@ -6,9 +6,9 @@ from typing import Any
 from elsabro import durable
 from elsabro.agents.protocol import ToolCall, Verdict
 from elsabro.durable import log
-from elsabro.engine import commands, gates
 from elsabro.engine.questions import ask
 from elsabro.engine.scope import Scope, current
+from elsabro.engine.steps import commands, gates
 from elsabro.model.values import convert, to_json
 
 

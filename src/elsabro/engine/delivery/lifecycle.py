@@ -6,13 +6,13 @@ from functools import partial
 from msgspec import structs, to_builtins
 
 from elsabro.durable import Container, first_time, log
-from elsabro.engine import gates
 from elsabro.engine.delivery.to_branch import ResultBranch, Tip, default_name
 from elsabro.engine.delivery.to_checkout import CheckoutDelivery
 from elsabro.engine.files.checkout import branch_text
 from elsabro.engine.merging.conflicts import Sides, Unmerged
 from elsabro.engine.merging.merges import merge_into, merge_or_ask, move_unstorable
 from elsabro.engine.questions import ask
+from elsabro.engine.steps import gates
 from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.errors import ElsabroError, StoreError
 from elsabro.model.events import FilesChanged, Note, WorkKept

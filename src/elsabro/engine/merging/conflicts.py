@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from elsabro import durable
 from elsabro.durable import Container
-from elsabro.engine import gates
 from elsabro.engine.questions import ask
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import current
+from elsabro.engine.steps import gates
 from elsabro.engine.workspaces.branches import Branch
 from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.errors import ElsabroError, StoreError

@@ -13,9 +13,10 @@ from functools import partial
 
 from elsabro import durable
 from elsabro.durable import Container
-from elsabro.engine import checkpoints, gates
+from elsabro.engine import checkpoints
 from elsabro.engine.files import Folder
 from elsabro.engine.merging.conflicts import Sides, Unmerged, resolve_conflict
+from elsabro.engine.steps import gates
 from elsabro.engine.workspaces import building
 from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.errors import ElsabroError

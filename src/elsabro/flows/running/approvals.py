@@ -7,7 +7,8 @@ then is put to a person before it runs.
 from msgspec import structs
 
 from elsabro import durable
-from elsabro.engine import gates, questions
+from elsabro.engine import questions
+from elsabro.engine.steps import gates
 from elsabro.flows.running.frames import Approval, Program
 from elsabro.flows.running.visits import Visit
 from elsabro.flows.schema import Agent, Block, Node

@@ -6,8 +6,9 @@ from typing import NoReturn
 import msgspec
 from msgspec import Struct, structs
 
-from elsabro.engine import gates, questions
+from elsabro.engine import questions
 from elsabro.engine.scope import current
+from elsabro.engine.steps import gates
 from elsabro.flows.running import approvals
 from elsabro.flows.running.frames import Frame
 from elsabro.flows.running.visits import Jump, Visit

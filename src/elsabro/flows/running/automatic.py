@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from elsabro.engine import gates
-from elsabro.engine.guarded import Action, Gatekeeper
+from elsabro.engine.steps import gates
+from elsabro.engine.steps.guarded import Action, Gatekeeper
 from elsabro.flows.running import approvals, asking
 from elsabro.flows.running.asking import Reply
 from elsabro.flows.running.frames import Frame

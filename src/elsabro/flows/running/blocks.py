@@ -7,8 +7,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from elsabro.durable import Container
-from elsabro.engine.phases import phase
 from elsabro.engine.scope import current
+from elsabro.engine.steps.phases import phase
 from elsabro.flows import inputs
 from elsabro.flows.running import asking, automatic, groups
 from elsabro.flows.running.frames import SUB_FLOW, Frame, Program

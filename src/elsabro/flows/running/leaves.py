@@ -5,11 +5,11 @@ from functools import partial
 
 from elsabro import durable
 from elsabro.durable import Container
-from elsabro.engine import commands
 from elsabro.engine.calls import Call, agent_action
-from elsabro.engine.guarded import Action
-from elsabro.engine.limits import within
 from elsabro.engine.scope import current
+from elsabro.engine.steps import commands
+from elsabro.engine.steps.guarded import Action
+from elsabro.engine.steps.limits import within
 from elsabro.flows.running.visits import Visit, expect
 from elsabro.flows.schema import Agent, Collab, Leaf, Python, Set, Shell, Verify, written
 from elsabro.model import templates

@@ -6,9 +6,9 @@ from functools import partial
 from msgspec import Struct, structs
 
 from elsabro.durable import Container
-from elsabro.engine import gates
-from elsabro.engine.guarded import Action, run_guarded, run_leaf
-from elsabro.engine.limits import within
+from elsabro.engine.steps import gates
+from elsabro.engine.steps.guarded import Action, run_guarded, run_leaf
+from elsabro.engine.steps.limits import within
 from elsabro.flows.running import approvals, asking, automatic, blocks, leaves
 from elsabro.flows.running.automatic import NodeGatekeeper
 from elsabro.flows.running.frames import Frame

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from elsabro import callables, durable
-from elsabro.engine import writes
-from elsabro.engine.guarded import Action
-from elsabro.engine.limits import TimeLimit
 from elsabro.engine.scope import current
+from elsabro.engine.steps import writes
+from elsabro.engine.steps.guarded import Action
+from elsabro.engine.steps.limits import TimeLimit
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import Note
 from elsabro.model.keys import is_inside

@@ -16,8 +16,9 @@ from msgspec.structs import replace
 from elsabro import durable
 from elsabro.contracts.retry import backoff
 from elsabro.durable import Container, note, sleep
-from elsabro.engine import checkpoints, gates
+from elsabro.engine import checkpoints
 from elsabro.engine.scope import current
+from elsabro.engine.steps import gates
 from elsabro.model.errors import ElsabroError, Severity, StoreError
 from elsabro.model.keys import lineage, parent_of
 from elsabro.model.policies import RetryPolicy
