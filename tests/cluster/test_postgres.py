@@ -37,6 +37,26 @@ async def test_a_crash_of_the_server_in_mid_run_repeats_no_call(
     assert (await project.checkpoints.verify()).problems == []
 
 
+async def test_the_event_loop_goes_on_while_the_server_is_away(
+    shared_store, postgres, project, ledger, tmp_path
+):
+    go_on = tmp_path / "go-on"
+
+    async def flow(ctx):
+        await ctx.shell(f"echo began >> {ledger}; until [ -e {go_on} ]; do sleep 0.01; done")
+
+    run = asyncio.create_task(project.run(flow))
+    await until(lambda: ledger.lines)
+    await asyncio.to_thread(postgres.stop)
+    go_on.touch()
+    began = time.monotonic()
+    await asyncio.sleep(0.5)  # the command ends, and the owner polls, with no server
+    waited = time.monotonic() - began
+    await asyncio.to_thread(postgres.start)
+    assert ((await run).status, ledger.lines) == ("COMPLETE", ["began"])
+    assert waited < 10
+
+
 @pytest.mark.parametrize("arrives", [True, False])
 async def test_a_commit_whose_reply_is_lost_counts_once(postgres, tmp_path, arrives):
     cuts = []

@@ -60,7 +60,7 @@ async def test_workers_that_share_a_queue_stop_before_they_repeat_a_call(
 async def test_edited_code_may_make_its_calls_elsewhere(workspace, ledger, monkeypatch):
     run = await paused_workers(workspace, ledger, monkeypatch, 3)
     workspace.write("workers.py", WORKERS.replace("worker(), worker(), worker()", "worker()"))
-    workspace.cli("interrupt", "respond", run.interrupts[0].id, "--option", "approve")
+    workspace.cli("interrupt", "respond", run.interrupts[0].id, "approve")
     assert ledger.lines[3:] == ["1", "2"]
 
 

@@ -143,3 +143,22 @@ async def test_a_store_of_a_newer_format_is_refused(workspace, project):
     with pytest.raises(StoreError, match="format 99"):
         async with elsabro.open(workspace.root):
             pass
+
+
+@pytest.mark.parametrize("statement", ["SELECT 1", "INSERT INTO nowhere VALUES (1)"])
+async def test_a_write_that_raises_fails_no_run_that_shares_its_commit(project, statement):
+    def faulty(db):
+        db.rows(statement)
+        raise KeyError("a bug")
+
+    writes = []
+
+    async def beside_a_fault():
+        writes.append(project.runtime.store.write(faulty))
+
+    async def flow(ctx):
+        await ctx.step(beside_a_fault)
+
+    assert (await project.run(flow)).status == "COMPLETE"
+    with pytest.raises((KeyError, StoreError)):
+        await writes[0]

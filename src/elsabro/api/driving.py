@@ -1,6 +1,7 @@
 """Starting, carrying on and cancelling runs, whoever owns them."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +29,9 @@ from elsabro.store.database import Op, Sql
 
 if TYPE_CHECKING:
     from elsabro.api.dispatch import Dispatch
+
+_OWNER_TIMEOUT_SECONDS = 10
+"""How long a run's process may show no sign of acting on a cancel. It may be suspended or stuck."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,10 +185,12 @@ class Driving:
             run.stay = False
         return run is not None
 
-    async def try_claim(self, run_id: RunId, first: Op[Any] | None = None) -> LiveRun | None:
+    async def try_claim(
+        self, run_id: RunId, first: Op[Any] | None = None, *, force: bool = False
+    ) -> LiveRun | None:
         """None if a live process has the run. `first` is then not done."""
         try:
-            return await opening.claim(self._runtime, run_id, first=first)
+            return await opening.claim(self._runtime, run_id, force=force, first=first)
         except Conflict as conflict:
             if conflict.code != "RUN_BUSY":
                 raise
@@ -254,11 +260,19 @@ class Driving:
             runs.set_cancel(db, run_id, reason)
 
         await store.write(request)
+        heartbeat, silent_since = None, time.monotonic()
         while (row := store.read(lambda db: runs.get(db, run_id))).cancel is not None:
+            if heartbeat != (row.epoch, row.updated):
+                heartbeat, silent_since = (row.epoch, row.updated), time.monotonic()
+            is_silent = time.monotonic() - silent_since > _OWNER_TIMEOUT_SECONDS
             if local := self._runtime.live.get(run_id):
                 local.stop(RunStopped(RunStatus.CANCELLED, reason=reason))
                 await local.released.wait()
-            elif not row.held and (run := await self.try_claim(run_id)):
+            elif (is_silent or not row.held) and (
+                run := await self.try_claim(run_id, force=is_silent)
+            ):
+                if row.held:
+                    log.warning("The process of %s does not respond, so it is ended here.", run_id)
                 await driver.finish(run)
             else:
                 await self._pause(run_id)

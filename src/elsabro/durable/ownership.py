@@ -152,8 +152,8 @@ class Owner:
                 for run in going:
                     run.fail(error)
                 return
-        signals = store.read(lambda db: runs.signals(db, store.owner))
-        due = set(store.read(lambda db: interrupts.due_runs(db, now))) if asking else set()
+        signals = await store.read_async(lambda db: runs.signals(db, store.owner))
+        due = await store.read_async(partial(interrupts.due_runs, now=now)) if asking else []
         for run in stored:
             epoch, cancel = signals.get(run.id, (None, None))
             if epoch != run.epoch and not run.stopping:

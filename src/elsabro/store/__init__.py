@@ -10,6 +10,7 @@ On disk    `location` finds the store's folder, `folder` prepares it and `reloca
            `identity` notices a renamed folder or a replaced file
 """
 
+import asyncio
 import fcntl
 import os
 from contextlib import closing, suppress
@@ -20,7 +21,7 @@ from elsabro.model.errors import BadInput
 from elsabro.model.extras import install_hint
 from elsabro.store import folder as folders
 from elsabro.store import identity, location, runs
-from elsabro.store.database import Database, Migrations
+from elsabro.store.database import Database, Migrations, Op, T
 from elsabro.store.locks import LockFiles
 from elsabro.store.schema import MIGRATIONS
 from elsabro.store.sqlite import SqliteDatabase, unwritable
@@ -56,6 +57,10 @@ class Store:
         self._locks = LockFiles()
         if folder:
             self._locks.open(folder / folders.USERS_LOCK, fcntl.LOCK_SH)
+
+    async def read_async(self, op: Op[T]) -> T:
+        """`read`, for which the event loop does not stall while a server is away."""
+        return await asyncio.to_thread(self.read, op) if self.on_server else self.read(op)
 
     def keep_hidden(self) -> None:
         """Put back the ignore rule of a store in the checkout, which a step may have removed."""

@@ -5,7 +5,7 @@ import contextvars
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from elsabro.model.errors import ElsabroError, StoreError
+from elsabro.model.errors import StoreError
 from elsabro.store.database import Database, Op, Sql, T
 
 
@@ -31,13 +31,6 @@ class _Single:
             self.future.set_exception(error)
         else:
             self.future.set_result(result)
-
-
-class _Refused(Exception):
-    """One op of a batch raised. The others are innocent."""
-
-    def __init__(self, index: int, error: Exception) -> None:
-        self.index, self.error = index, error
 
 
 def _fail(jobs: list[Job], error: Exception) -> None:
@@ -84,23 +77,28 @@ class Writer:
                 self.submit(self._queue.pop())
 
     async def _commit(self, jobs: list[Job], ops: list[Op[Any]]) -> None:
+        raised: list[tuple[int, Exception]] = []
+
         def run_all(db: Sql) -> list[Any]:
             results: list[Any] = []
             try:
                 for op in ops:
                     results.append(op(db))
-            except ElsabroError as error:
-                raise _Refused(len(results), error) from None
+            except Exception as error:
+                raised[:] = [(len(results), error)]
+                raise
             return results
 
         while jobs:
             try:
                 results = await self._database.transact(run_all)
-            except _Refused as refused:
-                del ops[refused.index]
-                jobs.pop(refused.index).on_commit(None, refused.error)
             except Exception as error:
-                _fail(jobs, error)
+                index, own = raised.pop() if raised else (0, None)
+                if own is not None and own in (error, error.__cause__):  # only that job is at fault
+                    del ops[index]
+                    jobs.pop(index).on_commit(None, error)
+                else:
+                    _fail(jobs, error)
             except BaseException:  # left unsettled, a journal would go on with a gap in it
                 message = "The process was stopped in the middle of a write."
                 _fail(jobs, StoreError("STORE_UNAVAILABLE", message, "`elsabro resume` goes on."))

@@ -66,7 +66,7 @@ class Cache:
         run = current().run
 
         async def look() -> Json:
-            kept = run.store.read(lambda db: shared.get(db, "cache", self.name, _Kept))
+            kept = await run.store.read_async(lambda db: shared.get(db, "cache", self.name, _Kept))
             if kept and run.clock.now() <= min(kept.expires, kept.kept + self.policy.cache_ttl):
                 return kept.output
             raise ElsabroError(

@@ -54,6 +54,6 @@ class RateLimits:
         """Raise RATE_LIMIT if the provider has a wait, counting one on its way to the disk."""
         if self._writes:
             await asyncio.wait(self._writes)
-        guards = self._store.read(read_guards)
+        guards = await self._store.read_async(read_guards)
         if refusal := guards.rate_limit_refusal(provider, self._clock.now()):
             raise refusal

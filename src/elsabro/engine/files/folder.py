@@ -146,7 +146,7 @@ class Folder:
                 try:
                     async with self._still:
                         self._scans += 1
-                        options = self.storage.scan_options(settings, covered)
+                        options = await self.storage.scan_options(settings, covered)
                         self._latest = self._scans, wanted, await self._scan(options, full, rewrite)
                 finally:
                     self._scanning = None
@@ -161,7 +161,7 @@ class Folder:
         abandoned, storage, scanner = threading.Event(), self.storage, self._scanner
         if not (full or rewrite) and (unchanged := scanner.glance(options)):
             return unchanged
-        stamps = self.storage.store.read(
+        stamps = await self.storage.store.read_async(
             lambda db: shared.every(db, _WITHHELD, tuple[int, int, int, int])
         )
         options = replace(options, withheld=frozenset(stamps.values()))
@@ -245,7 +245,7 @@ class Folder:
             await storage.to_the_end(write_tree, storage.trees, tree, self.path)
         elif await self.write(changes := await storage.in_thread(storage.trees.diff, held, tree)):
             return False
-        options = storage.scan_options(settings, self._origin)
+        options = await storage.scan_options(settings, self._origin)
         await storage.to_the_end(self._scanner.adopt, tree, options, changes)
         self._latest = self._scans, None, Scan(tree, [])
         # A folder that was to go stays if an earlier run's dependencies are still in it.

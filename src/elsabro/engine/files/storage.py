@@ -123,10 +123,10 @@ class Storage:
         merge = partial(merge_trees, compress=compress, repository=checkout)
         return await self.in_thread(merge, self.trees, base, ours, theirs, favour)
 
-    def scan_options(self, settings: Settings, covered: TreeId | None) -> "ScanOptions":
+    async def scan_options(self, settings: Settings, covered: TreeId | None) -> "ScanOptions":
         from elsabro.workspace.walk import ScanOptions
 
-        sealed = self.store.read(interrupts.sealed_secrets)
+        sealed = await self.store.read_async(interrupts.sealed_secrets)
         if sealed != self._secrets[0]:
             known = Secrets()
             known.unlock(sealed)

@@ -1,7 +1,9 @@
 """What surrounds a call that may write files: its turn, and the trees that it finds and leaves."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
+from functools import partial
 from typing import Literal, TypeVar
 
 from elsabro.engine import checkpoints, snapshots
@@ -29,6 +31,12 @@ async def writing(
         place.isolate()
     folder = await place.enter()
     track, call = run.storage.track(run), Writing()
+
+    async def record_after(before: TreeId) -> None:
+        call.after = await place.record(run, scope.key)
+        if await snapshots.differing(before, call.after):
+            track.wrote.update(lineage(scope.key))
+
     async with folder.turn(on_wait) if kind == "agent" else nullcontext():
         for other in folder.writers:
             other.shared = call.shared = True
@@ -47,9 +55,7 @@ async def writing(
             track.at_work.remove(folder)
             run.store.keep_hidden()
             if call.before and not run.stopping:
-                call.after = await place.record(run, scope.key)
-                if await snapshots.differing(call.before, call.after):
-                    track.wrote.update(lineage(scope.key))
+                await _despite_a_stop(run, partial(record_after, call.before))
 
 
 async def detecting_writes(call: Callable[[], Awaitable[T]]) -> T:
@@ -74,7 +80,20 @@ async def detecting_writes(call: Callable[[], Awaitable[T]]) -> T:
         folder.mark_worked_in()
         track.end_call(wrote=detector.seen)
         if detector.seen and watched(run) and not run.stopping:
-            await run.folder.record(run, scope.key)
+            await _despite_a_stop(run, partial(run.folder.record, run, scope.key))
+
+
+async def _despite_a_stop(run: LiveRun, snapshot: Callable[[], Awaitable[object]]) -> None:
+    """Finish the snapshot after a call even if the run is stopped meanwhile.
+
+    The call's result is then recorded, so a resume does not repeat it. The step ends the task.
+    """
+    try:
+        await snapshot()
+    except asyncio.CancelledError:
+        if not run.stopping or run.failure:
+            raise
+        await snapshot()
 
 
 async def _before(run: LiveRun, place: Place, key: str) -> TreeId:
