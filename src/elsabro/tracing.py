@@ -11,7 +11,7 @@ from elsabro.model import events as e
 from elsabro.model.agents import Usage
 from elsabro.model.errors import ErrorInfo
 from elsabro.model.ids import RunId
-from elsabro.model.keys import lineage
+from elsabro.model.keys import lineage, parent_of
 from elsabro.model.state import RunState
 from elsabro.model.version import __version__
 
@@ -74,9 +74,7 @@ class Tracer:
         self._runs[state.id] = _Open({"": span})
 
     def _start_step(self, run: _Open, state: RunState, event: e.StepStarted) -> None:
-        outer = (
-            run.spans[key] for key in lineage(event.key.rpartition("/")[0]) if key in run.spans
-        )
+        outer = (run.spans[key] for key in lineage(parent_of(event.key)) if key in run.spans)
         parent = trace.set_span_in_context(next(outer, run.spans[""]))
         attributes = {"elsabro.run.id": str(state.id), "elsabro.step.key": event.key}
         if event.node:

@@ -61,9 +61,9 @@ async def _count_crash(run: LiveRun) -> None:
     memo = run.memo(_CRASHES_MEMO, _Crashes)
     then, crashes = memo.get() or (finished, 0)
     crashes = crashes + 1 if then == finished else 1
-    memo.set(_Crashes(finished, crashes % _MAX_CRASHES))
+    stored = memo.commit(_Crashes(finished, crashes % _MAX_CRASHES))
     if crashes == _MAX_CRASHES:
         message = f"This run's process was lost {_MAX_CRASHES} times in a row at the same place."
         error = ElsabroError("CRASH_LOOP", message, "Find what ends it, then `elsabro resume`.")
         run.stop(RunStopped(RunStatus.FAILED, error=error.info))
-    await asyncio.wait([run.flush()])
+    await asyncio.wait([stored])

@@ -1,5 +1,6 @@
 """Typed values that a run keeps in its journal, beside the outcomes of its steps."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -17,12 +18,18 @@ class Memo(Generic[T]):
     redacted here, since a memo steers the run: redact any text from a step before you set it.
     """
 
-    __slots__ = ("_append", "_kind", "_state", "key")
+    __slots__ = ("_append", "_flush", "_kind", "_state", "key")
 
     def __init__(
-        self, state: RunState, append: Callable[[Event], None], key: str, kind: type[T]
+        self,
+        state: RunState,
+        append: Callable[[Event], None],
+        flush: Callable[[], asyncio.Future[None]],
+        key: str,
+        kind: type[T],
     ) -> None:
-        self.key, self._kind, self._state, self._append = key, kind, state, append
+        self.key, self._kind = key, kind
+        self._state, self._append, self._flush = state, append, flush
 
     @property
     def exists(self) -> bool:
@@ -34,6 +41,11 @@ class Memo(Generic[T]):
     def set(self, value: T | None) -> None:
         """It reaches the disk before any result that is recorded after it."""
         self._append(MemoSet(self.key, plain(value)))
+
+    def commit(self, value: T) -> asyncio.Future[None]:
+        """Set it, and write it at once. Await that before an effect that a crash must not hide."""
+        self.set(value)
+        return self._flush()
 
     def once(self, make: Callable[[], T]) -> T:
         """Return what `make` gave the first time, which a replay does not call again."""

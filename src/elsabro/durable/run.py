@@ -81,11 +81,20 @@ class Run:
         self._append(fact)
 
     def memo(self, key: str, kind: type[T]) -> Memo[T]:
-        return Memo(self.state, self._append, key, kind)
+        return Memo(self.state, self._append, self.flush, key, kind)
 
     def attach(self, op: Op[Any]) -> None:
         """Have `op` run in the transaction of the events so far, if this is still the owner."""
         self._journal.attach(op)
+
+    def commit(self, *changes: Fact | Op[Any]) -> asyncio.Future[None]:
+        """Add events and ops, and wait until they are on disk, all in one transaction."""
+        for change in changes:
+            if callable(change):
+                self.attach(change)
+            else:
+                self.emit(change)
+        return self.flush()
 
     def flush(self) -> asyncio.Future[None]:
         """Wait until all that was added so far is on disk. `step` and `ask` do so by themselves.

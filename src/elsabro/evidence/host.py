@@ -130,8 +130,7 @@ class Host:
                     shared.delete(db, _BASELINES, other)
             shared.put(db, _BASELINES, name, SharedBaseline(document, now))
 
-        self._run.attach(put)
-        await self._run.flush()
+        await self._run.commit(put)
 
     async def dependencies(self) -> tuple[Folder | None, Dependencies]:
         """The folder to copy the user's dependencies from. A worker has none."""

@@ -14,7 +14,7 @@ from elsabro.model.evidence import Evidence, Verdict
 from elsabro.model.ids import RunId
 from elsabro.model.incomplete import Part, incomplete
 from elsabro.model.interrupts import Interrupt
-from elsabro.model.keys import lineage
+from elsabro.model.keys import lineage, parent_of
 from elsabro.model.state import RunState, Step
 from elsabro.model.status import NodeStatus, RunStatus
 from elsabro.model.time import moment
@@ -143,7 +143,7 @@ def node_around(state: RunState, key: str) -> Step | None:
     while key:
         if (step := state.steps.get(key)) and step.node:
             return step
-        key = key.rpartition("/")[0]
+        key = parent_of(key)
     return None
 
 

@@ -11,7 +11,7 @@ from elsabro.durable import as_error, first_time, note, note_once
 from elsabro.engine.calls.agents import agent_spec, backend_of
 from elsabro.engine.scope import current
 from elsabro.model.errors import BadInput, ElsabroError
-from elsabro.model.keys import is_inside, lineage
+from elsabro.model.keys import StepKey, is_inside, lineage, parent_of
 from elsabro.model.status import SUCCEEDED, NodeStatus
 from elsabro.model.values import Json, plain, to_json
 from elsabro.patterns import auto
@@ -90,9 +90,8 @@ def failure(result: CollabResult) -> ElsabroError:
         f"`elsabro logs {scope.run.id}` has the transcript. `elsabro resume` {again}.",
         output=plain(result),
     )
-    ends = [
-        key for key in scope.run.state.memo_keys(scope.key) if key.startswith(f"{scope.key}/{_END}")
-    ]
+    own = (key for key in scope.run.state.memo_keys(scope.key) if parent_of(key) == scope.key)
+    ends = [key for key in own if StepKey(key).last.name.startswith(_END)]
     error.origins = (*(step.key for step in failed), *ends) if failed else (scope.key,)
     return error
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from elsabro.model.events import Outline
-from elsabro.model.keys import lineage
+from elsabro.model.keys import StepKey, lineage
 from elsabro.model.state import Step
 
 
@@ -56,7 +56,7 @@ class Graph:
         self._box_of[step.key] = self.latest = box
 
     def _discover(self, step: Step, name: str, parent: str | None) -> Box:
-        own = step.key.rpartition("/")[2].rpartition("#")[0]
+        own = StepKey(step.key).last.name
         box_id = f"{parent}/{own}" if parent else own
         self._link(step.key, box_id)
         return self.boxes.setdefault(box_id, Box(box_id, name, step.kind, step.agent, parent))

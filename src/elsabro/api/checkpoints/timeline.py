@@ -1,6 +1,5 @@
 """What going back to an earlier event of a run means for what came after it."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from elsabro.durable import CALLS
@@ -8,12 +7,9 @@ from elsabro.model.answers import GATES
 from elsabro.model.errors import BadInput, did_you_mean
 from elsabro.model.events import Event, FilesChanged, StepFinished, StepStarted
 from elsabro.model.ids import TreeId
-from elsabro.model.keys import StepKey, lineage
+from elsabro.model.keys import Segment, StepKey, lineage
 from elsabro.model.state import RunState, Step, timeline
 from elsabro.model.views import node_around
-
-_BEFORE_ANY_WORK = re.compile(r"^$|/before$|/checkpoint-PHASE_START#\d+$")
-"""Keys of the snapshots that are taken at a question, before a call and as a phase starts."""
 
 
 def to_forget(then: RunState, later: Sequence[Event]) -> list[str]:
@@ -79,12 +75,18 @@ def latest_visit(state: RunState, node: str) -> Step:
     return max(visits, key=lambda step: step.seq)
 
 
+def _precedes_work(key: str) -> bool:
+    """True for the key of a snapshot taken at a question, before a call or as a phase starts."""
+    last = StepKey(key).last
+    return not key or last == Segment("before") or last.name == "checkpoint-PHASE_START"
+
+
 def tree_before(step: Step, then: RunState, history: Sequence[Event]) -> TreeId | None:
     """The workspace as the step's first call found it, a person's edits until then included."""
     tree, calls = then.trees.get(None), set()
     for event in history[then.seq :]:
         if isinstance(event, FilesChanged) and event.copy is None:
-            if not _BEFORE_ANY_WORK.search(event.key):
+            if not _precedes_work(event.key):
                 break
             tree = event.tree
         elif isinstance(event, StepStarted) and _is_call(event):

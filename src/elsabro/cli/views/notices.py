@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from elsabro.cli.lines import Line, brief, duration, plural, styled
 from elsabro.model.events import Event, Note, Spent, StepFinished
+from elsabro.model.keys import is_inside
 from elsabro.model.state import RunState
 from elsabro.model.views import node_around
 
@@ -112,7 +113,7 @@ def _guard_notice(project: "Project", state: RunState, note: Note) -> Notice | N
         if node is None or not isinstance(event, Spent | StepFinished):
             return False
         if isinstance(event, Spent):
-            return event.key.startswith(f"{node.key}/") and event.usage.calls > 0
+            return is_inside(event.key, node.key) and event.usage.calls > 0
         return event.key == node.key
 
     choices = [wait, reset, fall_back, abort]

@@ -9,7 +9,7 @@ from itertools import islice
 from elsabro.cli.lines import brief, cost
 from elsabro.model import events as e
 from elsabro.model.agents import Usage
-from elsabro.model.keys import lineage
+from elsabro.model.keys import lineage, parent_of
 from elsabro.model.state import RunState, Step
 from elsabro.model.status import NodeStatus
 from elsabro.model.views import node_around
@@ -84,7 +84,7 @@ class StepTree:
                     self.actions[step.key] = _WAITS[event.name]
 
     def _place(self, step: Step) -> None:
-        parent = node_around(self.state, step.key.rpartition("/")[0])
+        parent = node_around(self.state, parent_of(step.key))
         children = self._children[parent.key if parent else _TOP]
         self.finished -= step.key in children.all and step.key not in children.unfinished
         children.all[step.key] = None

@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 from elsabro.cli.lines import Line, brief, colour_of, duration, styled, table
 from elsabro.cli.views.step_tree import StepTree
+from elsabro.model.keys import Segment, StepKey
 from elsabro.model.state import Step
 from elsabro.model.status import ENDED, SUCCEEDED, NodeStatus, RunStatus
 from elsabro.model.views import node_around, shown_status, tolerated_exit, waiting_keys
@@ -41,10 +42,9 @@ def mark_of(status: NodeStatus) -> str:
 
 def name_of(node: str | None, key: str, within: Step | None = None) -> str:
     """Return a step's label, such as `fix[2] #3`: its id, its items below `within`, its visit."""
-    *path, own = key[len(within.key) + 1 if within else 0 :].split("/")
-    visit = own.rpartition("#")[2]
-    numbers = "".join([f"[{part}]" for part in path if part.isdigit()])
-    later = f" #{visit}" if visit != "1" and "#" in own and visit.isdigit() else ""
+    *path, own = StepKey(key).below(within.key if within else "").segments or [Segment("")]
+    numbers = "".join([f"[{name}]" for name, visit in path if visit is None and name.isdigit()])
+    later = f" #{own.visit}" if own.visit not in (None, 1) else ""
     return f"{brief(node or '', 40)}{numbers}{later}"
 
 

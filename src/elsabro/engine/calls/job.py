@@ -95,8 +95,7 @@ class Job:
 
     def keep_conversation(self, conversation: str) -> None:
         if conversation != self.conversation():
-            self._conversation.set(_Conversation(self._subject(), conversation))
-            self.run.flush()
+            self._conversation.commit(_Conversation(self._subject(), conversation))
 
     def conversation(self) -> str | None:
         """The conversation to continue. None if the call has been edited since it began."""

@@ -59,10 +59,9 @@ class BudgetReservation:
                 f"Raise `{limit.name}`.",
                 details={"limit": limit.limit, "started": False},
             )
-        # Its cost is unknown until it is reported, and so it stays if the process dies.
-        run.emit(Spent(self._key, Usage(calls=1, unpriced_calls=1)))
         self._all.counted.add(self)
-        await run.flush()
+        # Its cost is unknown until it is reported, and so it stays if the process dies.
+        await run.commit(Spent(self._key, Usage(calls=1, unpriced_calls=1)))
 
     def refund(self) -> None:
         """Take back the count of a call that did not start, or that its provider turned away."""

@@ -229,8 +229,7 @@ class Delivery:
         run.storage.keep(run, merged.ours)
         run.storage.keep(run, merged.result)
         run.emit(FilesChanged(TAKE_IN, merged.result, outside=merged.ours))
-        run.emit(Note("branch.taken_in", data={"branch": tip.name, "commit": tip.commit}))
-        await run.flush()
+        await run.commit(Note("branch.taken_in", data={"branch": tip.name, "commit": tip.commit}))
         await self._branch.store(structs.replace(tip, work=tip.files))
         return None
 

@@ -102,9 +102,7 @@ class Checkout(Folder):
         """
         ops: list[Op[object]] = [first, lambda db: checkpoints.begin_move(db, move)]
         if run:
-            for op in ops:
-                run.attach(op)
-            await run.flush()
+            await run.commit(*ops)
         else:
             await self.storage.store.write(lambda db: [op(db) for op in ops])
         return await self._carry_out(move)

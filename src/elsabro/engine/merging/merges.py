@@ -129,8 +129,7 @@ async def _land(branch: Workspace, work: TreeId, base: TreeId, theirs: TreeId) -
     async def store_plan(ours: TreeId, result: TreeId) -> None:
         storage.keep(run, ours)
         storage.keep(run, result)
-        plan.set((ours, result))
-        await run.flush()
+        await plan.commit((ours, result))
 
     folder = await parent.enter()
     async with folder.turn():

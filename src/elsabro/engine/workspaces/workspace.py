@@ -116,10 +116,9 @@ class Workspace(StoredWorkspace):
         hidden = tuple(dict.fromkeys([*(build.hidden if build else ()), *folder.hidden]))
         opened = build.opened if build else run.state.seq
         build = Build(origin, base, opened, os.urandom(8).hex(), start, hidden)
-        self._build_memo.set(build)
         self._announce_path(self.path)
         # Nothing may work here before the journal can tell a later owner that this is current.
-        await run.flush()
+        await self._build_memo.commit(build)
         stamp = replace(stamp, edition=self._edition(), boot=boot_id())
         self.site.seal(stamp)
         return stamp

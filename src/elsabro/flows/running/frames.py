@@ -10,7 +10,7 @@ from elsabro.engine import snapshots
 from elsabro.engine.run import LiveRun
 from elsabro.flows.body import Body, Part
 from elsabro.model.interrupts import Question
-from elsabro.model.keys import lineage
+from elsabro.model.keys import is_inside, lineage
 from elsabro.model.status import SETTLED, SUCCEEDED
 from elsabro.model.values import Json, plain
 
@@ -117,7 +117,7 @@ class Frame:
     def recall(self, key: str) -> None:
         """Take from the journal how the nodes inside the step `key` ended."""
         for step in self.program.run.state.steps.values():
-            inside = step.key.startswith(f"{key}/") and step.listed
+            inside = is_inside(step.key, key) and step.listed
             if inside and step.node in self.part.nodes and step.status in SETTLED:
                 error = step.error and plain(step.error)
                 known = {"status": step.status.value, "output": step.output, "error": error}
