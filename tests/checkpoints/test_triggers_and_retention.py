@@ -98,7 +98,7 @@ async def test_one_is_taken_at_intervals_during_a_long_call_if_anything_changed(
         for text in ("one", "one", "two"):
             workspace.write("a", text)
             await clock.advance(120)
-            await asyncio.gather(*run.chores)
+            await asyncio.gather(*run.background)
         await project.cancel(run.id)
         assert await events_of(project) == ["INIT", "INTERVAL", "INTERVAL", "INTERRUPT"]
 

@@ -129,7 +129,7 @@ async def test_a_loop_that_shuts_down_during_a_commit_leaves_the_journal_whole(w
 
 
 async def test_work_that_outlives_its_run_writes_nothing(project, monkeypatch):
-    monkeypatch.setattr("elsabro.engine.driver._UNWINDING", 0)
+    monkeypatch.setattr("elsabro.engine.driver._UNWIND_TIMEOUT_SECONDS", 0)
     began, go_on, tasks = asyncio.Event(), asyncio.Event(), []
 
     async def stubborn():

@@ -7,7 +7,7 @@ import pytest
 
 import elsabro
 from elsabro import BadInput, Conflict, StoreError, testing
-from elsabro.store import pulse
+from elsabro.store import revisions
 from support.calls import Gate, calling, fanning, queued, staged, until
 
 BYTES = bytes(range(256)) * 50
@@ -31,7 +31,11 @@ async def test_runs_and_questions_are_listed_found_answered_and_expired(workspac
         answered, expiring, cancelled = [
             await project.run(flow, {"timeout": timeout}) for timeout in (0, "1h", 0)
         ]
-        watched = [pulse.of_runs, pulse.of_checkpoints, lambda db: pulse.of_questions(db, 0)]
+        watched = [
+            revisions.of_runs,
+            revisions.of_checkpoints,
+            lambda db: revisions.of_questions(db, 0),
+        ]
         before = list(map(project.runtime.store.read, watched))
         assert len(await project.interrupts.list()) == 3
         assert [run.id for run in await project.runs(limit=1, offset=1)] == [expiring.id]

@@ -74,7 +74,9 @@ async def dry_run(
     root = project.runtime.root
     with tempfile.TemporaryDirectory(prefix="elsabro-dry-run-") as empty:
         store, workspace = in_memory(), Path(empty).resolve()
-        runtime = Runtime(store, root, project.runtime.config, workspace=workspace, clock=_Hasty())
+        runtime = Runtime(
+            store, root, project.runtime.config, workspace=workspace, clock=_InstantClock()
+        )
         try:
             programs = Programs(runtime)
             source = programs.load(flow, agent, config, autonomy)
@@ -88,7 +90,7 @@ async def dry_run(
             await store.close()
 
 
-class _Hasty(Clock):
+class _InstantClock(Clock):
     """A wait is over at once, and the time is then as if it had taken place."""
 
     def __init__(self) -> None:

@@ -23,7 +23,7 @@ from elsabro.model.interrupts import Interrupt, QuestionType
 from elsabro.model.text import printable
 from elsabro.model.values import Count, argument
 from elsabro.model.views import Run
-from elsabro.store import interrupts, pulse, runs
+from elsabro.store import interrupts, revisions, runs
 from elsabro.store.database import Op, Sql
 
 
@@ -47,7 +47,7 @@ class Interrupts:
 
     async def count(self) -> int:
         """How many questions are open."""
-        return len(self._read(lambda db: pulse.of_questions(db, self._now())))
+        return len(self._read(lambda db: revisions.of_questions(db, self._now())))
 
     def check_open(self, question: Interrupt) -> None:
         """Raise Conflict, with the reason, if the question can no longer be answered."""

@@ -3,7 +3,7 @@
 from elsabro.engine.calls.guard_state import read_with_leases
 from elsabro.engine.runtime import Runtime
 from elsabro.model.ids import RunId
-from elsabro.store import pulse
+from elsabro.store import revisions
 
 
 class Revisions:
@@ -13,16 +13,16 @@ class Revisions:
         self._read, self._now = runtime.store.read, runtime.clock.now
 
     def questions(self) -> object:
-        return self._read(lambda db: pulse.of_questions(db, self._now()))
+        return self._read(lambda db: revisions.of_questions(db, self._now()))
 
     def runs(self) -> object:
-        return self._read(pulse.of_runs)
+        return self._read(revisions.of_runs)
 
     def run(self, run_id: RunId) -> object:
-        return self._read(lambda db: pulse.of_run(db, run_id))
+        return self._read(lambda db: revisions.of_run(db, run_id))
 
     def checkpoints(self) -> object:
-        return self._read(pulse.of_checkpoints)
+        return self._read(revisions.of_checkpoints)
 
     def guards(self) -> object:
         return self._read(read_with_leases)

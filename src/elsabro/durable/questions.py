@@ -15,7 +15,7 @@ from elsabro.model.events import Asked, Closed, RunStopped
 from elsabro.model.ids import InterruptId, TreeId, new_id
 from elsabro.model.interrupts import Answer, Interrupt, Question
 from elsabro.model.keys import StepKey, lineage
-from elsabro.model.state import Asking, RunState
+from elsabro.model.state import QuestionState, RunState
 from elsabro.model.status import RunStatus
 from elsabro.model.time import moment
 from elsabro.store import interrupts
@@ -94,7 +94,7 @@ async def ask(
     return Answer(interrupt.response, dict(interrupt.data), next_node, timed_out, key, automatic)
 
 
-def _is_valid(run: Run, asking: Asking | None, fingerprint: str) -> bool:
+def _is_valid(run: Run, asking: QuestionState | None, fingerprint: str) -> bool:
     """True if the question was asked as it is now, and any secret in its answer can be read."""
     if asking is None or asking.digest != fingerprint or asking.interrupt.status == "superseded":
         return False

@@ -65,7 +65,7 @@ class Run:
         """For each `wait_for` in a replay of format 1, the scopes around it and inside it."""
         self.stay = False
         """If true, the run stays loaded while its questions are open."""
-        self.chores: set[asyncio.Task[Any]] = set()
+        self.background: set[asyncio.Task[Any]] = set()
         self.stopping = False
         self.stopped: asyncio.Future[RunStopped] = asyncio.get_running_loop().create_future()
         self.released = asyncio.Event()
@@ -141,11 +141,11 @@ class Run:
 
     # Running and stopping
 
-    def chore(self, work: Coroutine[Any, Any, Any]) -> None:
+    def in_background(self, work: Coroutine[Any, Any, Any]) -> None:
         """Do something beside the flow. The run is not released before it ends."""
         task = asyncio.get_running_loop().create_task(work, context=contextvars.Context())
-        self.chores.add(task)
-        task.add_done_callback(self.chores.discard)
+        self.background.add(task)
+        task.add_done_callback(self.background.discard)
 
     def stop(self, how: RunStopped) -> None:
         """Let no more steps start. The first call decides how the run stops."""

@@ -18,7 +18,7 @@ from elsabro.model.values import to_json
 
 Program = Callable[[], Awaitable[Any]]
 
-_UNWINDING = 30
+_UNWIND_TIMEOUT_SECONDS = 30
 """Seconds that a flow's tasks get to unwind. One that swallows its cancellation is left behind."""
 
 
@@ -79,13 +79,13 @@ async def finish(run: LiveRun) -> None:
         for task in tasks:
             task.cancel()
         if tasks:
-            await asyncio.wait(tasks, timeout=_UNWINDING)
+            await asyncio.wait(tasks, timeout=_UNWIND_TIMEOUT_SECONDS)
         await run.runtime.processes.end(run.id)
         if run.runtime.owns_process:  # the workspace may be about to go
             with suppress(OSError):
                 os.chdir(run.runtime.checkout.path)
-        if run.chores:
-            await asyncio.wait(run.chores)
+        if run.background:
+            await asyncio.wait(run.background)
         if run.failure is None:
             how = run.stopped.result()
             durable.check_stop(run, how)

@@ -30,7 +30,7 @@ def announce(run: LiveRun, interrupt: Interrupt) -> None:
     if url := wanted.webhook:
         channels.append(("webhook", partial(_post_in_thread, url)))
     for name, send in channels:
-        run.chore(_begin(run, name, send, interrupt))
+        run.in_background(_begin(run, name, send, interrupt))
 
 
 async def _begin(run: LiveRun, channel: str, send: _Send, interrupt: Interrupt) -> None:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import msgspec
 from msgspec import Struct
 
-from elsabro.flows.schema import DISCARD, Block, Fan, Flow, Node, Parallel, routes_of, walk
+from elsabro.flows.schema import DISCARD, Block, Concurrent, Flow, Node, Parallel, routes_of, walk
 from elsabro.model.events import Source
 from elsabro.model.values import Json, convert
 
@@ -55,7 +55,9 @@ class Part(Struct, dict=True):
         for node in () if DISCARD in self.nodes else self.nodes.values():
             if any(to == DISCARD for _, to in routes_of(node)):
                 way = self.way_to(node.id)
-                inner, group = next(p for p in pairwise(way) if isinstance(self.nodes[p[1]], Fan))
+                inner, group = next(
+                    p for p in pairwise(way) if isinstance(self.nodes[p[1]], Concurrent)
+                )
                 found.add(inner if isinstance(self.nodes[group], Parallel) else group)
         return frozenset(found)
 

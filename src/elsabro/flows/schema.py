@@ -163,14 +163,14 @@ class Loop(Block, frozen=True, kw_only=True, tag="loop"):
     max_iterations: Count | Template
 
 
-class Fan(Block, frozen=True, kw_only=True):
+class Concurrent(Block, frozen=True, kw_only=True):
     max_concurrent: Count | Template | None = None
     policy: PolicyName = "fail_fast"
     quorum: Annotated[float, Meta(ge=0, le=1)] | None = None
     isolation: Literal["worktree", "none"] = "worktree"
 
 
-class Parallel(Fan, frozen=True, kw_only=True, tag="parallel"):
+class Parallel(Concurrent, frozen=True, kw_only=True, tag="parallel"):
     """Runs its nodes at once, as their `needs` allow."""
 
     @property
@@ -179,7 +179,7 @@ class Parallel(Fan, frozen=True, kw_only=True, tag="parallel"):
         return {index_of[c.id]: [index_of[n] for n in c.needs] for c in self.nodes if c.needs}
 
 
-class Foreach(Fan, frozen=True, kw_only=True, tag="foreach"):
+class Foreach(Concurrent, frozen=True, kw_only=True, tag="foreach"):
     """Runs its nodes for each item."""
 
     items: list[Any] | Template

@@ -45,7 +45,7 @@ class Step(Struct):
     fallback: dict[str, Any] | None = None
 
 
-class Asking(Struct):
+class QuestionState(Struct):
     """The latest question asked under one key."""
 
     digest: str
@@ -84,7 +84,7 @@ class RunState:
         self.steps: dict[str, Step] = {}
         self._destructive: dict[str, int] = {}
         """The destructive calls, forgotten ones too, each with the event of its latest start."""
-        self.questions: dict[str, Asking] = {}
+        self.questions: dict[str, QuestionState] = {}
         self._memos: dict[str, Json] = {}
         self.variables: dict[str, Any] = {}
         self.agents: dict[str, AgentSpec] = {}
@@ -162,7 +162,7 @@ class RunState:
                 self._idle_since = self._idle_since or self.updated_at
                 self._forget(event.forget)
             case e.Asked():
-                self.questions[event.key] = Asking(event.digest, event.interrupt)
+                self.questions[event.key] = QuestionState(event.digest, event.interrupt)
             case e.Closed():
                 asking = self.questions.get(event.key)
                 if asking and asking.interrupt.id == event.id:

@@ -8,18 +8,18 @@ Around    `catalog` finds a pattern and checks its `keys`, and `running` takes i
 """
 
 from elsabro.model.patterns import PatternInfo
-from elsabro.patterns.catalog import Cast, check, check_settings, describe
+from elsabro.patterns.catalog import PatternAgents, check, check_settings, describe
 from elsabro.patterns.members import Member, PatternConfig, Planner, Seat, Worker
 from elsabro.patterns.race import Race
 from elsabro.patterns.running import CollabResult, collaborate, failure
 from elsabro.patterns.team import MemberFailed, Outcome, Team
 
 __all__ = [
-    "Cast",
     "CollabResult",
     "Member",
     "MemberFailed",
     "Outcome",
+    "PatternAgents",
     "PatternConfig",
     "PatternInfo",
     "Planner",

@@ -45,7 +45,7 @@ class Pattern:
 
 
 @dataclass(frozen=True, slots=True)
-class Cast:
+class PatternAgents:
     agents: list[str]
     """All that may be called."""
     workers: list[str]
@@ -186,7 +186,7 @@ def _refusal(code: str, subject: str, problems: list[Problem]) -> BadInput:
 
 def check(
     pattern: str | PatternFunction, config: Mapping[str, Any], settings: Settings, root: Path
-) -> Cast:
+) -> PatternAgents:
     """Raises BadInput with all that is wrong. Whether the agents exist is for the caller to see."""
     if not settings.collaboration.enabled:
         hint = "Set `collaboration.enabled` to true."
@@ -200,7 +200,9 @@ def check(
             own = configured.patterns.get(name, {})
             members += catalog.configure(catalog.find(name), own).members()
     workers = [member for member in members if isinstance(member, Worker)]
-    return Cast(*([*dict.fromkeys(m.agent_type for m in group)] for group in (members, workers)))
+    return PatternAgents(
+        *([*dict.fromkeys(m.agent_type for m in group)] for group in (members, workers))
+    )
 
 
 def check_settings(settings: Settings, root: Path) -> None:

@@ -99,30 +99,30 @@ class Turn:
 
 async def swarm(team: Team, task: str, config: SwarmConfig) -> Outcome:
     """Open problems, where many attempts that feed on each other beat one plan."""
-    hive = _Hive(team, config)
+    members = _Swarm(team, config)
     if config.communication.frequency == "periodic":
-        while seats := [seat for seat in hive.seats if hive.may_go_on(seat)]:
+        while seats := [seat for seat in members.seats if members.may_go_on(seat)]:
             name = f"iteration {team.metrics['iterations'] + 1}"
-            for turn in await team.together(name, [hive.begin(seat) for seat in seats]):
+            for turn in await team.together(name, [members.begin(seat) for seat in seats]):
                 assert isinstance(turn, Turn)
-                hive.hear(turn)
-            hive.take_stock(iteration_over=True)
+                members.hear(turn)
+            members.take_stock(iteration_over=True)
     else:
         async with Race[Turn]() as race:
-            for seat in hive.seats:
-                race.start(hive.begin(seat)())
+            for seat in members.seats:
+                race.start(members.begin(seat)())
             heard = 0
             while race:
                 turn = await race.next()
-                hive.hear(turn)
+                members.hear(turn)
                 heard += 1
-                hive.take_stock(iteration_over=heard % len(hive.seats) == 0)
-                if hive.may_go_on(turn.seat):
-                    race.start(hive.begin(turn.seat)())
-    return hive.outcome()
+                members.take_stock(iteration_over=heard % len(members.seats) == 0)
+                if members.may_go_on(turn.seat):
+                    race.start(members.begin(turn.seat)())
+    return members.outcome()
 
 
-class _Hive:
+class _Swarm:
     """Turns run at once, but begin and are heard in one task, so the board needs no lock."""
 
     def __init__(self, team: Team, config: SwarmConfig) -> None:

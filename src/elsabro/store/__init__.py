@@ -2,7 +2,7 @@
 
 Tables     `runs`, `events`, `interrupts`, `checkpoints`, `leases` and `shared`, as `schema`
            defines them; `blobs` is a database of its own
-Queries    `lookup` finds an id by its start, and `pulse` tells that something has changed
+Queries    `lookup` finds an id by its start, and `revisions` tells that something has changed
 Writing    `writer` has all that is ready share one commit
 Databases  `database` is what they must offer: `sqlite` with `locks`, and `postgres` with
            `postgres_session`

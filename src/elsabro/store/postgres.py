@@ -15,8 +15,8 @@ from elsabro.model.errors import StoreError
 from elsabro.store.database import Migrations, Op, Row, Sql, T, format_of, migrate
 from elsabro.store.postgres_session import Session
 
-_PING = 0.5
-_GRACE = 3
+_PING_SECONDS = 0.5
+_RESTART_GRACE_SECONDS = 3
 """Seconds that the other processes get, after a restart of the server, to say that they live."""
 _RECEIPTS = """CREATE TABLE IF NOT EXISTS receipts (
     writer INTEGER PRIMARY KEY, serial INTEGER NOT NULL, at TIMESTAMPTZ NOT NULL
@@ -106,7 +106,7 @@ class PostgresDatabase:
 
         def attempt() -> T:
             with suppress(_NeedsSnapshot):
-                return op(_Glance(self, session))
+                return op(_SingleRead(self, session))
             try:
                 session.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
                 return op(_Transaction(self, session))
@@ -135,7 +135,7 @@ class PostgresDatabase:
 
     def _hold_again(self) -> None:
         if self._reader.connections > 1:
-            self._lenient_until = time.monotonic() + _GRACE
+            self._lenient_until = time.monotonic() + _RESTART_GRACE_SECONDS
             self._hold_all()
 
     def _hold_all(self) -> None:
@@ -144,7 +144,7 @@ class PostgresDatabase:
 
     def _keep(self) -> None:
         """An idle process would not notice that its locks went with its connection."""
-        while not self._closing.wait(_PING):
+        while not self._closing.wait(_PING_SECONDS):
             with suppress(StoreError):
                 self._reader.run(lambda: self._reader.script("SELECT"))
 
@@ -193,7 +193,7 @@ class _NeedsSnapshot(Exception):
     pass
 
 
-class _Glance(_Transaction):
+class _SingleRead(_Transaction):
     """Most reads are one statement, which sees one moment without two round trips around it."""
 
     _used = False

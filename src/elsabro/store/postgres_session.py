@@ -18,7 +18,7 @@ from elsabro.store.database import Row, T
 
 _RECONNECT_TIMEOUT_SECONDS = 30
 """Seconds for which a server that was there is waited for."""
-_PAUSE = 0.1
+_RETRY_SECONDS = 0.1
 _DEFAULTS = {
     "application_name": "elsabro",
     "connect_timeout": 4,
@@ -77,7 +77,7 @@ class Session:
                     if now >= deadline:
                         self._timeout = 0
                         raise self._unavailable(lost) from None
-                    time.sleep(_PAUSE)
+                    time.sleep(_RETRY_SECONDS)
 
     def _connect(self) -> None:
         try:

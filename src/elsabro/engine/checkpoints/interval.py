@@ -17,7 +17,7 @@ class _Interval:
     def _wait(self) -> None:
         run = self._run
         seconds = run.settings.checkpointing.auto_save.interval_minutes * 60
-        self._timer = run.clock.call_later(seconds, lambda: run.chore(self._save()))
+        self._timer = run.clock.call_later(seconds, lambda: run.in_background(self._save()))
 
     async def _save(self) -> None:
         run = self._run

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from elsabro import durable
 from elsabro.engine.files.folder import Folder
-from elsabro.engine.files.locks import FileLock, Turns
+from elsabro.engine.files.locks import FileLock, RunLock
 from elsabro.engine.files.storage import Storage
 from elsabro.model.errors import Conflict
 from elsabro.model.events import Note
@@ -23,7 +23,7 @@ class Checkout(Folder):
     def __init__(self, storage: Storage) -> None:
         home = storage.store.folder
         super().__init__(storage, storage.checkout_path, home and home / "stamps")
-        self._turns = Turns(home and home / "turn.lock")
+        self._turns = RunLock(home and home / "turn.lock")
         self._lock = FileLock(home and home / "move.lock")
 
     def position(self) -> GitPosition | None:

@@ -76,7 +76,7 @@ class _Share:
     held: AsyncExitStack | None = None
 
 
-class Turns:
+class RunLock:
     """One run at a time, however many of its tasks take part."""
 
     def __init__(self, path: Path | None) -> None:

@@ -37,7 +37,7 @@ class Recordable(Protocol):
 
 
 @dataclass(slots=True)
-class Track:
+class RunFiles:
     """What this process knows of the files of a run that it drives."""
 
     pinned: set[TreeId]
@@ -82,7 +82,7 @@ class Storage:
     def __init__(self, owner: durable.Owner, store: Store, root: Path, checkout: Path) -> None:
         self.store, self.root, self.checkout_path = store, root, checkout
         self._owner = owner
-        self._tracks: WeakKeyDictionary[durable.Run, Track] = WeakKeyDictionary()
+        self._tracks: WeakKeyDictionary[durable.Run, RunFiles] = WeakKeyDictionary()
         self._secrets: tuple[dict[InterruptId, bytes], frozenset[bytes]] = ({}, frozenset())
         self._users = 0
         self._threads = ThreadPoolExecutor(_THREADS, "elsabro-files")
@@ -137,9 +137,9 @@ class Storage:
             own.ignore, own.max_file_bytes, compress, self._secrets[1], name, covered=covered
         )
 
-    def track(self, run: durable.Run) -> Track:
+    def track(self, run: durable.Run) -> RunFiles:
         if run not in self._tracks:
-            self._tracks[run] = Track(set(run.state.trees.values()))
+            self._tracks[run] = RunFiles(set(run.state.trees.values()))
         return self._tracks[run]
 
     def keep(self, run: durable.Run, tree: TreeId) -> None:

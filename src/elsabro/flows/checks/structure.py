@@ -11,7 +11,7 @@ from elsabro.flows.schema import (
     END,
     Ask,
     Block,
-    Fan,
+    Concurrent,
     Flow,
     Foreach,
     Loop,
@@ -41,7 +41,7 @@ class Structure:
             self._id(site)
         for site in self._sites:
             self._node(site)
-            if isinstance(site.node, Fan):
+            if isinstance(site.node, Concurrent):
                 _check_group(site.node, site.place)
         for name, own in written(flow.auto_interrupts).items():
             if isinstance(own, Question):
@@ -145,7 +145,7 @@ class Structure:
         """With no `site`, it is taken from the top of the flow."""
         lists: list[Site] = []
         branch = site
-        while branch and branch.parent and not isinstance(branch.parent.node, Fan):
+        while branch and branch.parent and not isinstance(branch.parent.node, Concurrent):
             lists.append(branch.parent)
             branch = branch.parent
         group = branch and branch.parent
@@ -158,7 +158,7 @@ class Structure:
                 )
                 place.wrong(message, "Give those nodes a `condition`.")
         elif target == DISCARD and DISCARD not in self._by_id:
-            if not (group and isinstance(group.node, Fan)):
+            if not (group and isinstance(group.node, Concurrent)):
                 message = "`discard` ends a branch of a `parallel` or an item of a `foreach`."
                 place.wrong(message, "Here, use `end`.")
             elif group.node.isolation == "none":
@@ -177,7 +177,7 @@ class Structure:
             place.wrong(message, "A route leads to a node in its own list or an enclosing one.")
 
 
-def _check_group(node: Fan, place: Place) -> None:
+def _check_group(node: Concurrent, place: Place) -> None:
     if node.quorum is not None and node.policy != "quorum":
         (place / "quorum").wrong("`quorum` has no effect here.", "Add `policy: quorum`.")
     if isinstance(node, Foreach):

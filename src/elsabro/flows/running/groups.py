@@ -14,7 +14,7 @@ from elsabro.flows.running.frames import Frame
 from elsabro.flows.running.visits import RunList, Visit, check_resolved, expect, failure
 from elsabro.flows.schema import (
     DISCARD,
-    Fan,
+    Concurrent,
     Foreach,
     Node,
     Parallel,
@@ -157,7 +157,7 @@ def _why_discarded(visit: Visit) -> str:
 
 
 async def _fan_out(
-    node: Fan,
+    node: Concurrent,
     visit: Visit,
     group: Group,
     critical: set[int],
