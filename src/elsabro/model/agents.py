@@ -17,12 +17,15 @@ Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 
 def tool_name(entry: str) -> str:
-    """`Bash`, of `Bash(git diff:*)`."""
+    """Return a rule's tool: `Bash` for `Bash(git diff:*)`."""
     return entry.partition("(")[0].strip()
 
 
 class AgentSpec(Config, frozen=True, omit_defaults=True):
-    """Keys that are None are filled in by the registry."""
+    """The definition of an agent.
+
+    Keys that are None are filled in by the registry.
+    """
 
     backend: Literal["claude", "model", "acp", "command", "python"] | None = None
     description: str | None = None
@@ -47,7 +50,10 @@ class AgentSpec(Config, frozen=True, omit_defaults=True):
 
     @property
     def allowed_tools(self) -> list[str]:
-        """`tools`, or what `access` stands for. An agent that reads never gets to edit."""
+        """The tools that it may use: `tools`, or else those that `access` implies.
+
+        A reading agent gets none that edit.
+        """
         reads = self.access == "read"
         if self.tools is None:
             return list(READING_TOOLS if reads else _WRITING_TOOLS)

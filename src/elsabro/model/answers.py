@@ -78,7 +78,8 @@ def complete(question: Question) -> Question:
 
 
 def _checked(field: Field) -> Field:
-    """The field with its default read like an answer, since a deadline may give it as one."""
+    """Return the field with its default checked like an answer, since a deadline may use it as
+    one."""
     if field.type == "select" and not field.options:
         raise _invalid(f"The select field {field.id!r} needs `options`.")
     if field.default is None:
@@ -89,8 +90,11 @@ def _checked(field: Field) -> Field:
 
 
 def for_its_secrets(question: Question, earlier: Interrupt) -> tuple[Question, dict[str, Any]]:
-    """A question that is asked again because its secrets were erased, and what stands of its
-    answer. That cannot change, since later steps and approvals rest on it."""
+    """Return a question that asks again for erased secrets alone, and the rest of its earlier
+    answer.
+
+    The rest cannot change, since later steps and approvals depend on it.
+    """
     fields = [field for field in earlier.display.fields if field.type == "secret"]
     options = [o for o in earlier.options if o.id in STOPS or earlier.response in (None, o.id)]
     stands = {k: v for k, v in earlier.data.items() if all(k != field.id for field in fields)}
@@ -112,7 +116,10 @@ def route(question: Question, response: str) -> str | None:
 def default_at_expiry(
     question: Question, settings: InterruptSettings, *, destructive: bool
 ) -> str | None:
-    """`destructive` says that the step which is asked about has begun a destructive call."""
+    """Return the option that applies at the deadline, if any.
+
+    `destructive` is true if the step in question has begun a destructive call.
+    """
     default = question.default or {**_AT_EXPIRY, **settings.defaults}.get(question.type)
     if not settings.enabled and question.type in GATES and default not in STOPS:
         return None
@@ -123,7 +130,7 @@ def default_at_expiry(
 
 
 def expiry(interrupt: Interrupt, key: str, now: float) -> Closed | None:
-    """What the deadline did to a question, if it has passed."""
+    """Return the outcome that the deadline gives a question, or None if it has not passed."""
     if interrupt.status != "pending" or interrupt.expires_at is None:
         return None
     if (at := interrupt.expires_at.timestamp()) > now:
@@ -135,7 +142,8 @@ def expiry(interrupt: Interrupt, key: str, now: float) -> Closed | None:
 
 
 def as_of(interrupt: Interrupt, now: float) -> Interrupt:
-    """An overdue question reads as expired, though no process has acted on it yet."""
+    """Return the question as it stands at a time: an overdue one is expired, even if no process has
+    acted on it."""
     event = expiry(interrupt, "", now)
     return closed(interrupt, event) if event else interrupt
 
@@ -182,7 +190,10 @@ _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 def _read_field(field: Field, value: Any) -> Any:
-    """Text is converted, since that is all that a command line can give."""
+    """Check one field of an answer.
+
+    Text is converted to the field's type, since a command line gives only text.
+    """
     wanted = "text"
     match field.type:
         case "number":

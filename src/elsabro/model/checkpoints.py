@@ -25,7 +25,7 @@ class CheckpointSummary(_View, frozen=True):
     event: str
     phase: str | None
     status: str
-    """The run's at that moment, or ROLLED_BACK once a restore has left it behind."""
+    """The run's status at that moment, or ROLLED_BACK if a later restore went back past it."""
 
 
 class Execution(_View, frozen=True):
@@ -84,7 +84,7 @@ class CheckpointDocument(_View, frozen=True, kw_only=True):
 
 
 class Delta(_View, frozen=True):
-    """By dotted path, such as `outputs.plan`."""
+    """The values that differ between two states, by dotted path such as `outputs.plan`."""
 
     added: dict[str, Json] = {}
     removed: dict[str, Json] = {}

@@ -8,7 +8,7 @@ class Cluster(Config, frozen=True):
     store: str | None = None
     temporal: str | None = None
     profile: str | None = None
-    """Of Temporal's own settings, which is where TLS and the API key are set."""
+    """The profile in Temporal's own settings, where TLS and the API key are set."""
     namespace: str | None = None
     task_queue: str = "elsabro"
     heartbeat_timeout: Duration = Duration(10)

@@ -9,7 +9,7 @@ class Collaboration(Config, frozen=True):
     enabled: bool = True
     default_pattern: str = "supervisor"
     patterns: dict[str, dict[str, Any]] = {}
-    """Defaults by pattern, and in `call` where a user's own is. Each checks its own keys."""
+    """Default settings by pattern. The key `call` names the function of a user's own pattern."""
     prompts: dict[str, str] = {}
     """Templates by `PATTERN.ROLE`. The files in `.planning/prompts/` are read into here, which is
     how a run comes to keep its own copy of them."""

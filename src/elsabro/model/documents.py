@@ -25,7 +25,7 @@ MAX_BYTES = 10 * 2**20
 
 
 def parse(data: bytes, file: str, code: str) -> Document:
-    """JSON if the file's name says so, else YAML. Raises BadInput with `code`."""
+    """Parse a file as JSON if its name says so, and else as YAML. Raises BadInput with `code`."""
     if len(data) > MAX_BYTES:
         hint = "Keep data in files of its own, and have a step read them."
         raise refusal(code, [Problem(file, None, "It is larger than the limit of 10 MB.", hint)])
@@ -67,7 +67,10 @@ def _json(text: str, file: str, code: str) -> Document:
 
     @cache
     def lined() -> Document:
-        """JSON is YAML, but for tabs before a value and for escaped surrogates."""
+        """Parse the JSON as YAML, to learn its lines.
+
+        Tabs and escaped surrogates, which YAML refuses, become spaces.
+        """
         with suppress(BadInput):
             return _yaml(re.sub(r"\t|\\u[dD][89a-fA-F]", " ", text), file, code)
         return Document(file, None)

@@ -29,7 +29,8 @@ _SEVERITIES = {
 
 
 def classify(code: str) -> Severity:
-    """MEDIUM may pass by itself, CRITICAL needs a person, and all else is HIGH."""
+    """Return an error's severity: MEDIUM may pass by itself, CRITICAL needs a person, and all else
+    is HIGH."""
     return _SEVERITIES.get(code, Severity.HIGH)
 
 
@@ -44,7 +45,7 @@ class ErrorInfo(Struct, frozen=True, rename="camel"):
 
 
 class ElsabroError(Exception):
-    """The message says what failed; the hint says what to do about it."""
+    """An error with a code, a message that says what failed, and a hint that says what to do."""
 
     def __init__(
         self,
@@ -102,7 +103,8 @@ class StoreError(ElsabroError):
 
 
 def slip_for(name: str, known: Iterable[str]) -> str | None:
-    """`did_you_mean`, for a name that may be right unless it is within a letter or two of one."""
+    """Suggest a known name only if it is within a letter or two, for places where unknown names are
+    allowed."""
     return did_you_mean(name, known, cutoff=0.85)
 
 

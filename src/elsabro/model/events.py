@@ -50,23 +50,23 @@ class Source(Struct, frozen=True, omit_defaults=True):
     ref: str
     """Where it came from: a path, a built-in's name, `file.py:function` or `module:function`."""
     body: Json = None
-    """For a file: the resolved flow, with its sub-flows."""
+    """The resolved flow with its sub-flows, if it is a flow file."""
     outline: Outline | None = None
     config: dict[str, Any] = {}
     """The merged settings, as written."""
     overrides: dict[str, Any] = {}
-    """Those of them that came with the command, such as `--max-usd`. A reload keeps them."""
+    """The settings that came with the command, such as `--max-usd`. A reload keeps them."""
     agents: dict[str, AgentSpec] = {}
     """The resolved agents that the flow is known to call."""
     default_agent: str | None = None
-    """`--agent`: lends its back end to every agent that has none of its own."""
+    """The agent named by `--agent`, whose back end is used by every agent that has none."""
     code: str | None = None
     """For a Python flow, a digest of the file that defines it. Store format 1 had none."""
     autonomy: Autonomy = Autonomy()
 
     @property
     def is_nested(self) -> bool:
-        """It is defined inside a function (`<locals>`), so no other process can import it."""
+        """True if the flow is defined inside a function, so that no other process can import it."""
         return self.kind == "python" and "<" in self.ref
 
 
@@ -89,7 +89,7 @@ class RunStarted(BaseEvent, tag="run.started"):
     """An owner begins, or goes on, to drive the run."""
 
     by_hand: bool = False
-    """A person resumed it, which ends a wait that `manual` or `pause` began."""
+    """True if a person resumed it, which ends a wait that `manual` or `pause` began."""
     forget: list[str] = []
     source: Source | None = None
 
@@ -117,7 +117,7 @@ class StepStarted(BaseEvent, tag="step.started"):
     key: str
     kind: str
     node: str | None = None
-    """The id that people know it by. A step without one is the engine's own."""
+    """The id of its node, which is shown to people. The engine's own steps have none."""
     digest: str | None = None
     agent: str | None = None
     listed: bool = True
@@ -159,13 +159,13 @@ class VariablesSet(BaseEvent, tag="variables.set"):
 
 
 class FilesChanged(BaseEvent, tag="files.changed"):
-    """The files of the run, or with `copy` those in the workspace of that parallel branch."""
+    """The run's files have a new snapshot, or with `copy` the files of that parallel branch."""
 
     key: str
     tree: TreeId
     copy: str | None = None
     outside: TreeId | None = None
-    """The tree before, if none of the run's steps made this change."""
+    """The previous tree, if the change was made by something other than the run's steps."""
     same_files: bool = False
     """True if it is known that only ignore rules or empty folders changed."""
 
@@ -198,14 +198,14 @@ class BudgetSet(BaseEvent, tag="budget.set"):
 
 
 class MemoSet(BaseEvent, tag="step.memo"):
-    """What unfinished work needs in order to go on after a crash, such as a conversation's id."""
+    """A memo was set: a value that a replay needs, such as a conversation's id."""
 
     key: str
     value: Json
 
 
 class Note(BaseEvent, tag="note"):
-    """For people and tools only; it changes no state. The log shows `name` as its type."""
+    """A line of the log, which changes no state. The log shows `name` as its type."""
 
     name: str
     key: str = ""

@@ -5,5 +5,8 @@ import sys
 
 
 def install_hint(requirement: str) -> str:
-    """By this interpreter, since a bare `pip` is another environment's after `pipx install`."""
+    """Return the command that installs an extra.
+
+    It names this interpreter, since after `pipx install` a bare `pip` is another one's.
+    """
     return f"Run `{shlex.join([sys.executable, '-m', 'pip', 'install', requirement])}`."

@@ -1,4 +1,4 @@
-"""What a project says about its flows."""
+"""The list of a project's flows."""
 
 from msgspec import Struct
 

@@ -54,7 +54,7 @@ class Display(Config, frozen=True, omit_defaults=True):
 
 
 class Question(Config, frozen=True, omit_defaults=True):
-    """The definition, with its templates rendered."""
+    """The definition of a question, with its templates rendered."""
 
     type: QuestionType
     node_id: str | None = None

@@ -63,7 +63,10 @@ class FallbackPolicy(
     strategies: tuple[Strategy, ...] = ()
     max_attempts: Annotated[int, Meta(ge=0)] = 3
     cache_results: bool | None = None
-    """Unless it is said, results are kept only where a `cached` strategy would use them."""
+    """Whether results are cached.
+
+    By default they are only where a `cached` strategy would use them.
+    """
     cache_ttl: Duration = Duration(300)
 
 
@@ -75,7 +78,7 @@ class BreakerPolicy(Config, frozen=True):
 
 
 PARTITIONS = {"exploration": 4, "implementation": 4, "verification": 2}
-"""Those of the built-in agents."""
+"""The bulkhead partitions of the built-in agents."""
 
 
 class BulkheadPolicy(Config, frozen=True):

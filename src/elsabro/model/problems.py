@@ -13,11 +13,11 @@ from elsabro.model.errors import BadInput, did_you_mean
 from elsabro.model.values import Json, plain
 
 Keys = tuple[str | int, ...]
-"""The way from the top of a document to one of its values."""
+"""The path from the top of a document to one of its values."""
 
 MAX_NESTING = 50
 MAX_DEPTH = 3 * MAX_NESTING + 10
-"""Each level of nodes is a list and a map, and the innermost node has values of its own."""
+"""The deepest nesting that a document may have. Each level of nodes takes a list and a map."""
 TOO_DEEP = f"This is nested more than {MAX_NESTING} deep."
 
 _MOST = 100
@@ -36,13 +36,13 @@ class Problem(Struct, frozen=True):
 
 @dataclass(slots=True)
 class Document:
-    """The value in a file, and the way back from a part of it to its line."""
+    """The parsed value of a file, with a way to find the line of any part of it."""
 
     file: str
     value: Json
     line_of: Callable[[Keys], int | None] = lambda keys: None
     problems: list[Problem] = field(default_factory=list)
-    """Those that did not stop the reading, such as a repeated key."""
+    """Problems that did not stop the parser, such as a repeated key."""
     spelling_of: Callable[[Keys], str | None] = lambda keys: None
     """How a number is written, if it would be printed otherwise: `3.10`, or `0755`."""
 
@@ -135,7 +135,7 @@ def _keys_in(path: str) -> Keys:
 
 
 def excerpt(text: str, index: int) -> str:
-    """What stands where a parser stopped, for its message."""
+    """Return the text at which a parser stopped, for an error message."""
     rest = text[index : index + 30].partition("\n")[0].rstrip("\r")
     return repr(rest) if rest else "the end of the line"
 

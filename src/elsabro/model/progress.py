@@ -28,7 +28,7 @@ def execution_of(state: RunState) -> Execution:
 
 
 def _waves(outline: list[NodeOutline], latest: dict[str, Step]) -> tuple[int, int]:
-    """Of the `parallel` that was at work last."""
+    """Return the progress through the waves of the `parallel` node that was last at work."""
     started = [node for node in outline if node.wave and node.id in latest]
     if not started:
         return 0, 0
@@ -38,8 +38,10 @@ def _waves(outline: list[NodeOutline], latest: dict[str, Step]) -> tuple[int, in
 
 
 def _progress(state: RunState, outline: list[NodeOutline], latest: dict[str, Step]) -> float:
-    """The share of leaves that are done. A Python flow's next step is all that is known of its
-    future, so it never reaches 1 before it ends."""
+    """Return the share of leaves that are done.
+
+    Only the next step of a Python flow is known, so it reaches 1 only at the end.
+    """
     if state.status is RunStatus.COMPLETE:
         return 1
     done = {name for name, step in latest.items() if step.status in SUCCEEDED}

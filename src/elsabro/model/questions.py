@@ -13,7 +13,10 @@ from elsabro.model.values import convert, to_json
 
 @dataclass(frozen=True)
 class TypedQuestion:
-    """The keys of a definition and of its `display`, side by side. An option may be just its id."""
+    """A question as Python code writes it: the keys of a definition and of its `display` together.
+
+    An option may be just its id.
+    """
 
     type: ClassVar[QuestionType]
     title: str | None = None

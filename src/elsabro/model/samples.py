@@ -11,7 +11,8 @@ _DEEPEST = 6
 
 
 def sample_of(schema: Any, root: Any = None, name: str = "text", depth: int = 0) -> Json:
-    """It leans to success: a boolean is true, a score is the best, a list has one item."""
+    """Return a value that fits a schema and suggests success: true, the best score, a list of one
+    item."""
     root = schema if root is None else root
     if not isinstance(schema, dict) or depth > 4 * _DEEPEST:
         return None

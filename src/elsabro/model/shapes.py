@@ -35,7 +35,10 @@ _FORMS: dict[type[kinds.Type], tuple[tuple[type, ...], str]] = {
 
 
 def read(value: Json, kind: type[T], place: Place) -> T:
-    """`value` as a `kind`. If it is none, that is reported, and the result is only near it."""
+    """Convert `value` to `kind`.
+
+    A value that does not fit is reported, and an approximation is returned.
+    """
     try:
         return convert(value, kind)
     except msgspec.ValidationError as error:
@@ -149,7 +152,7 @@ def _unfit(place: Place, message: str, hint: str | None = None) -> Any:
 
 
 def _blank(info: kinds.Type, place: Place) -> Any:
-    """What stands in for a value that was reported. Later checks pass over empty text."""
+    """Return a placeholder for a value that was reported as wrong. Later checks skip empty text."""
     choice = _choices(info)[0]
     if isinstance(choice, kinds.StructType):
         return _struct({}, [choice], Place(Report(""), place.document))

@@ -33,11 +33,12 @@ class Step(Struct):
     agent: str | None
     listed: bool
     seq: int
-    """The event with which it first started."""
+    """The number of the event with which it first started."""
     started_at: float
-    """Moved on by the time that the run has since lain stopped, so that this does not count."""
+    """When it started, shifted by the time that the run has since been stopped, so that its
+    duration leaves that out."""
     idle: float
-    """The run's `idle` at its latest start."""
+    """The value of `RunState.idle` when the step last started."""
     status: NodeStatus = NodeStatus.ACTIVE
     ended_at: float | None = None
     output: Json = None
@@ -57,7 +58,10 @@ _LEFT_AS = {RunStatus.PAUSED: NodeStatus.PAUSED, RunStatus.INTERRUPTED: NodeStat
 
 
 class RunState:
-    """Events are numbered from 1, and `seq` is the number of the last one applied."""
+    """The state of a run, built by applying its events in order.
+
+    Events are numbered from 1, and `seq` is the number of the last one applied.
+    """
 
     source: e.Source
     inputs: dict[str, Any]
@@ -67,7 +71,10 @@ class RunState:
         self.seq = 0
         self.created_at = self.updated_at = 0.0
         self.idle = 0.0
-        """Seconds that it has lain interrupted, failed or restored. A wait for a person is none."""
+        """The seconds that the run has spent interrupted, failed or restored.
+
+        Waits for a person do not count.
+        """
         self._idle_since: float | None = None
         self.title = ""
         self.remote = False
@@ -78,7 +85,8 @@ class RunState:
         self.status = RunStatus.INIT
         self.stop: e.RunStopped | None = None
         self.resumed_seq = self.restored_seq = self.retried_seq = self.source_seq = 0
-        """The latest events that resumed it by hand, restored it, retried it and loaded it."""
+        """The numbers of the latest events that resumed it by hand, restored it, retried it, and
+        loaded its flow."""
         self.keys_depend_on_python = False
         """True for a Python flow of store format 1. See `durable/wait_for.py`."""
         self.steps: dict[str, Step] = {}
@@ -201,21 +209,21 @@ class RunState:
             self.steps[key].status, self.steps[key].error = NodeStatus.PENDING, None
 
     def leave_steps(self, status: RunStatus) -> None:
-        """Nothing is under way in a run that has stopped."""
+        """Mark the ACTIVE steps as stopped, in the way that suits the run's `status`."""
         for step in self.steps.values():
             if step.status is NodeStatus.ACTIVE:
                 step.status = _LEFT_AS.get(status, NodeStatus.CANCELLED)
 
     @property
     def over(self) -> bool:
-        """It cannot be resumed. Of cancelled runs, one that a deadline ended can."""
+        """True if the run cannot be resumed. A cancelled run can be if a deadline ended it."""
         if self.status is RunStatus.CANCELLED:
             return not (self.stop and self.stop.retry)
         return self.status is RunStatus.COMPLETE
 
     @property
     def evidence(self) -> Evidence | None:
-        """That of its latest `verify`, unless its files have changed since."""
+        """The evidence of the latest `verify`, or None if the files have changed since."""
         gathered = self.gathered
         return gathered.evidence if gathered and gathered.tree == self.trees.get(None) else None
 
@@ -287,7 +295,8 @@ def closed(interrupt: Interrupt, event: e.Closed) -> Interrupt:
 
 
 def timeline(events: Sequence[e.Event]) -> list[range]:
-    """The stretches of the journal, as indexes, that led to its end. Restores skip the rest."""
+    """Return the ranges of event indexes that lead to the journal's end, leaving out what restores
+    went back over."""
     stretches = []
     end = index = len(events)
     while index:

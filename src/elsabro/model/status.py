@@ -28,7 +28,7 @@ class NodeStatus(StrEnum):
 
 ENDED = frozenset({RunStatus.COMPLETE, RunStatus.FAILED, RunStatus.CANCELLED})
 UNFINISHED = frozenset(RunStatus) - {RunStatus.COMPLETE, RunStatus.CANCELLED}
-"""A run that has failed is among them, since it can be resumed."""
+"""The statuses of runs that can go on. FAILED is one, since such a run can be resumed."""
 SUCCEEDED = frozenset({NodeStatus.COMPLETE, NodeStatus.DEGRADED, NodeStatus.SKIPPED})
 SETTLED = SUCCEEDED | {NodeStatus.FAILED}
 """Outcomes that a replay returns as they were recorded."""

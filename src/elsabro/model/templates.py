@@ -30,7 +30,10 @@ class Names(Protocol):
 
 
 def render(value: Json, names: Names) -> Json:
-    """Each text in `value`. One that is exactly one `{{ ... }}` keeps the type of its result."""
+    """Render each text in `value`.
+
+    A text that is exactly one `{{ ... }}` keeps the type of its result.
+    """
     if isinstance(value, str):
         return template(value).evaluate(names) if is_template(value) else value
     if isinstance(value, dict):
@@ -62,7 +65,7 @@ def templates_in(value: Json) -> Iterator["Template"]:
 
 @lru_cache(maxsize=4096)
 def template(text: str) -> "Template":
-    """Raises BadInput if it cannot be parsed."""
+    """Return the parsed template, or raise BadInput."""
     return Template(text, syntax.parse_template)
 
 
@@ -72,7 +75,8 @@ def condition(text: str) -> "Template":
 
 
 class Template:
-    """Parsed at once, for checking. It is compiled only if it is used, and needs to be."""
+    """A template that is parsed at once, for checking, and compiled on first use if it needs to
+    be."""
 
     def __init__(self, text: str, parse: Callable[[jinja2.Environment, str], nodes.Node]) -> None:
         self._text, self._parse = text, parse

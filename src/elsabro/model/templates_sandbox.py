@@ -44,7 +44,8 @@ class _Missing(_Unknown):
 
 
 class _Environment(ImmutableSandboxedEnvironment):
-    """A map shows its keys and nothing else, so `a.items` is never a method."""
+    """Jinja's sandbox, in which a map has no attributes but its keys, so `a.items` is never a
+    method."""
 
     intercepted_binops = frozenset({"*", "**"})
 
@@ -61,7 +62,7 @@ class _Environment(ImmutableSandboxedEnvironment):
         return _Missing(obj=obj, name=argument)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        """A few characters must not be able to ask for all the memory there is."""
+        """Apply an operator, unless its result would be huge."""
         match operator, left, right:
             case "**", int(), int() if (left.bit_length() - 1) * right > _MAX_POWER_BITS:
                 raise OverflowError("the power is too large")
@@ -96,7 +97,7 @@ def as_text(value: Any) -> str:
 
 
 def joined(pieces: Iterable[str]) -> str:
-    """It stops as soon as the text is too large."""
+    """Join pieces of text, and raise as soon as the result is too large."""
     kept, size = [], 0
     for piece in pieces:
         kept.append(piece)

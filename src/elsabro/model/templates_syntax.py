@@ -29,7 +29,7 @@ class Reference(NamedTuple):
     keys: Keys
     """`a.b[0]` is `("a", "b", 0)`. It ends where a key is computed."""
     guarded: bool
-    """It stands before `default` or `is defined`, so it may be unknown."""
+    """True if it stands before `default` or `is defined`, and so may be unknown."""
 
 
 class _Parser(Parser):

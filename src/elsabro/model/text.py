@@ -10,7 +10,8 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def printable(text: str) -> str:
-    """Control characters are spelt out, so that text cannot steer a terminal or hide in it."""
+    """Return the text with control characters spelt out, so that it cannot steer a terminal or hide
+    in it."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 

@@ -1,4 +1,4 @@
-"""Stored values are JSON. This is the way in, the way back and the digest of a request."""
+"""Converting values to and from JSON, in which they are stored, and hashing requests."""
 
 import dataclasses
 import math
@@ -24,11 +24,12 @@ T = TypeVar("T")
 MAX_OUTPUT_BYTES = 64 * 2**20
 _MAX_DEPTH = 100
 _FIXED = (str, int, float, PurePath)
-"""Of what a function carries with it, only these count: others may be a step's own to change."""
+"""The types of a function's bound values that count in its digest. A step may change others."""
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
-    """Base of all that users write: camelCase keys, and no key that we would ignore."""
+    """The base class of all settings that users write: keys are camelCase, and unknown ones are
+    refused."""
 
 
 def convert(value: Json, kind: type[T]) -> T:
@@ -37,7 +38,7 @@ def convert(value: Json, kind: type[T]) -> T:
 
 
 def argument(name: str, value: Any, kind: Any) -> Any:
-    """`convert`, for what a caller has passed to the Python API."""
+    """Convert an argument of the Python API to `kind`, or raise BadInput."""
     try:
         return convert(value, kind)
     except msgspec.ValidationError as error:
@@ -164,7 +165,7 @@ def _is_frozen(value: Any) -> bool:
 
 
 def stable_repr(value: Any) -> str:
-    """Without the addresses and module names that differ from process to process."""
+    """Return a `repr` without the addresses and module names that differ between processes."""
     return re.sub(r" at 0x[0-9a-f]+|(?<=<)[\w.]+\.(?=\w+ object)", "", ascii(value))
 
 
@@ -172,7 +173,10 @@ _canonical = msgspec.json.Encoder(enc_hook=_describe, order="deterministic").enc
 
 
 def digest(request: Any, folders: Iterable[PurePath] = ()) -> str:
-    """Where one of `folders` is named, it does not count where that folder lies."""
+    """Return a short hash of a value.
+
+    Paths inside `folders` count without the folder's location.
+    """
     try:
         data = _canonical(request)
     except (TypeError, ValueError, RecursionError):  # such as a map whose keys are not text

@@ -44,7 +44,7 @@ class RunSummary(Struct, kw_only=True, rename="camel"):
     incomplete: list[Part] = []
     """The parts that failed, or were skipped, degraded or discarded, while the run went on."""
     interrupts: list[Interrupt]
-    """The open ones."""
+    """The open questions."""
     usage: Usage
     created_at: datetime
     updated_at: datetime
@@ -52,7 +52,10 @@ class RunSummary(Struct, kw_only=True, rename="camel"):
     kept: list[Kept]
     verdict: Verdict | None = None
     evidence: Evidence | None = None
-    """From its latest `verify`. Both are None if its files have changed since."""
+    """The evidence of its latest `verify`.
+
+    It and the verdict are None if the files have changed since.
+    """
     remote: bool | UnsetType = UNSET
 
     @property

@@ -131,9 +131,12 @@ class Build(Struct, frozen=True):
     base: TreeId
     """Its files once `workspace.setup` had run."""
     opened: int
-    """Tells this use of the key from one that was merged before the flow was edited."""
+    """The event at which it was opened.
+
+    It tells this use of the key from an earlier one that was merged.
+    """
     built: str
-    """Names the latest build, on whichever machine."""
+    """A random name for the latest build, on whichever machine that was."""
     git: GitPosition | None = None
     hidden: tuple[str, ...] = (".venv", "node_modules")
     """Paths that its snapshots do not look at. Store format 1 had no such field, and hid these."""

@@ -35,7 +35,7 @@ _QUOTE = "Put text in quotes if it starts with {{ or !, or holds a colon and a s
 
 
 def parse(text: str, file: str, code: str = "INVALID_FLOW") -> Document:
-    """Raises BadInput with `code` if the text cannot be read to its end."""
+    """Parse YAML, or raise BadInput with `code`."""
     builder = _Builder(yaml.parse(text, Loader=yaml.CBaseLoader), file, code)
     try:
         value = builder.document()
@@ -56,7 +56,10 @@ def parse(text: str, file: str, code: str = "INVALID_FLOW") -> Document:
 
 
 def _advice(text: str, index: int) -> str:
-    """The parser stops at or after the cause, which may be one that cannot be seen."""
+    """Return a hint about a syntax error.
+
+    Its cause may lie before the parser's position, or be invisible.
+    """
     if text[index : index + 1] == "\t":
         return "Indent with spaces, not tabs."
     if found := _NO_BREAK.search(text, 0, index):
@@ -71,7 +74,10 @@ class _Builder:
         self.problems: list[Problem] = []
         self._events, self._file, self._code = events, file, code
         self._lines: dict[int, tuple[Json, dict[str | int, int]]] = {}
-        """By the id of each list and map, which is kept here so that its id stays its own."""
+        """The lines of each list and map, by its `id`.
+
+        The value is kept too, so that its `id` is not reused.
+        """
         self._spellings: dict[tuple[int, str | int], str] = {}
         self._anchors: dict[str, tuple[Json, int, int]] = {}
         self._weight = self._expansion = self._deepest = 0
@@ -80,7 +86,7 @@ class _Builder:
         return refusal(self._code, [*self.problems[:10], Problem(self._file, line, message, hint)])
 
     def line_of(self, value: Json, keys: Keys) -> int:
-        """For a key that is not there, the line of the nearest one around it."""
+        """Return the line of a value, or of the nearest one around it if it is missing."""
         line = 1
         for key in keys:
             _, lines = self._lines.get(id(value), (None, {}))
@@ -193,7 +199,10 @@ def _line(event: Any) -> int:
 
 
 def _resolve(text: str) -> Json:
-    """A bare scalar. What JSON has no value for, such as `.inf` or a date, stays text."""
+    """Return the value of an unquoted scalar.
+
+    What JSON lacks, such as `.inf` or a date, stays text.
+    """
     if text in _WORDS:
         return _WORDS[text]
     if not (number := _NUMBER.fullmatch(text)):

@@ -41,14 +41,17 @@ class Store:
     ) -> None:
         self.database = database
         self.folder = folder
-        """On this machine, and private. None for a store in memory, or one that is only visited."""
+        """Its private folder on this machine.
+
+        None for a store in memory, or one that is only visited.
+        """
         self.owner = int.from_bytes(os.urandom(7))
         """The number under which this process owns runs and slots."""
         self.shared = bool(database.place)
         """Whether other workspaces may use it too: it is on a server, or outside this one."""
         self.on_server = on_server
         self.identity = identity.of_folder(folder) if folder and not on_server else ""
-        """Tells this store from a copy of it, in which the runs have the same ids."""
+        """A name that tells this store from a copy of it, in which the runs have the same ids."""
         self.writer = Writer(database)
         self.read = database.read
         self.write = self.writer.write
@@ -59,7 +62,7 @@ class Store:
             self._locks.open(folder / folders.USERS_LOCK, fcntl.LOCK_SH)
 
     async def read_async(self, op: Op[T]) -> T:
-        """`read`, for which the event loop does not stall while a server is away."""
+        """Read without stalling the event loop while a server is unreachable."""
         return await asyncio.to_thread(self.read, op) if self.on_server else self.read(op)
 
     def keep_hidden(self) -> None:
@@ -69,7 +72,10 @@ class Store:
                 folders.hide(self.folder)
 
     def sibling(self, name: str, migrations: Migrations) -> Database:
-        """Opened on first use, and closed with the store."""
+        """Return another database of this store.
+
+        It is opened on first use, and closed with the store.
+        """
         if name not in self._siblings:
             self._siblings[name] = self.database.sibling(name, migrations)
         return self._siblings[name]

@@ -21,6 +21,9 @@ def pack(lines: list[bytes]) -> bytes:
 
 
 def append(db: Sql, run_id: RunId, number: int, epoch: int, seq: int, data: bytes) -> None:
-    """Raises unless `epoch` is still the run's. `seq` is the number of the first event in `data`."""
+    """Insert packed events, of which the first has the number `seq`.
+
+    Raises unless `epoch` is still the run's.
+    """
     if not db.count(_APPEND, number * SPAN + seq, zlib.crc32(data), data, number, run_id, epoch):
         raise lost(run_id)

@@ -52,7 +52,7 @@ def put(db: Sql, rows: Iterable[tuple[bytes, int, bytes]]) -> None:
 
 
 def delete_all_but(db: Sql, kept: set[bytes]) -> int:
-    """Returns how many bytes went."""
+    """Delete all other blobs, and return the number of bytes freed."""
     sizes = db.rows("SELECT id, length(data) FROM blobs")
     gone = [row for row in sizes if row[0] not in kept]
     db.many("DELETE FROM blobs WHERE id = ?", [row[:1] for row in gone])
@@ -75,6 +75,7 @@ def forget_the_dead(db: Sql) -> None:
 
 
 def leased(db: Sql) -> list[bytes] | None:
-    """None while some process is in the middle of a snapshot."""
+    """Return the trees that live processes hold leases on, or None while one is taking a
+    snapshot."""
     rows = db.rows("SELECT tree, partial FROM leases")
     return None if any(partial for _, partial in rows) else [tree for tree, _ in rows]

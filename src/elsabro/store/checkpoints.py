@@ -12,7 +12,7 @@ from elsabro.store.database import NO_LIMIT, Row, Sql, damaged
 from elsabro.store.lookup import find_id
 
 SOLE_COPIES = ("ROLLBACK", "UNMERGED")
-"""Checkpoints that hold work found nowhere else."""
+"""The events of checkpoints that hold work found nowhere else."""
 _OUTSIDE_EDITS = "OUTSIDE_EDITS"
 
 
@@ -32,7 +32,7 @@ class Label(Struct, frozen=True, omit_defaults=True):
     head: str | None = None
     """The commit that git had checked out."""
     document: str | None = None
-    """All that there is of an imported checkpoint, whose `run` is not a run of this store."""
+    """The whole of an imported checkpoint, whose `run` is not a run of this store."""
     own_changes: bool = False
     """True if restoring it takes back the run's changes alone, and not the whole checkout."""
     outside_edits: bool = False
@@ -48,7 +48,8 @@ class Label(Struct, frozen=True, omit_defaults=True):
 
     @property
     def reason(self) -> str:
-        """Its event, as retention sees it: an import was asked for, whatever it was at first."""
+        """Its event for the purpose of retention, in which an imported checkpoint counts as one
+        that was asked for."""
         if self.document:
             return "MANUAL"
         return _OUTSIDE_EDITS if self.outside_edits else self.event
@@ -99,7 +100,8 @@ def insert(db: Sql, label: Label) -> None:
 
 
 def find(db: Sql, given: str) -> CheckpointId:
-    """By id, else the newest of that name, this workspace's first, else by the start of an id."""
+    """Find a checkpoint by its id, by its name (the newest, this workspace's first), or by the
+    start of its id."""
     for column in ("id", "name") if given.isprintable() else ():
         query = f"SELECT id FROM checkpoints WHERE {column} = ? ORDER BY place <> ?, number DESC"
         if rows := db.rows(f"{query} LIMIT 1", given, db.place):
@@ -137,7 +139,10 @@ def up_to(db: Sql, run: RunId, number: int = NO_LIMIT) -> list[Stored]:
 
 
 def ids(db: Sql) -> list[tuple[CheckpointId, RunId | None]]:
-    """Newest first, each with its run. This works also where labels are damaged."""
+    """Return the ids of checkpoints with their runs, newest first.
+
+    It works also where labels are damaged.
+    """
     return [(r[0], r[1]) for r in db.rows("SELECT id, run FROM checkpoints ORDER BY number DESC")]
 
 
@@ -151,7 +156,7 @@ def delete(db: Sql, checkpoints: list[CheckpointId]) -> None:
 
 
 def surplus(db: Sql, run: RunId | None, most: int, oldest: float) -> list[CheckpointId]:
-    """The automatic checkpoints of a run, or of none, that retention has no place for."""
+    """Return the automatic checkpoints that are too many or too old, of one run or of no run."""
     own = "run = ?" if run else "run IS NULL"
     query = f"SELECT id, name, event, created, question FROM checkpoints WHERE {own}"
     rows = db.rows(f"{query} ORDER BY number DESC", *filter(None, [run]))
@@ -176,7 +181,7 @@ def runs_with_checkpoints(db: Sql) -> list[RunId | None]:
 
 
 def runs_to_keep(db: Sql, oldest: float) -> set[RunId]:
-    """Those with a checkpoint that has a name, or was made since `oldest`."""
+    """Return the runs with a checkpoint that has a name, or was made since `oldest`."""
     query = "SELECT run FROM checkpoints WHERE name IS NOT NULL OR created >= ?"
     return {run for (run,) in db.rows(query, oldest)}
 
@@ -209,7 +214,10 @@ def begin_move(db: Sql, move: Move) -> None:
 
 
 def unfinished_move(db: Sql) -> Move | None:
-    """There is one at most, since a move begins only under a lock and once the last has ended."""
+    """Return the restore that was cut short, if any.
+
+    There is at most one, since restores take a lock.
+    """
     rows = db.rows("SELECT source, target, left_out FROM moves WHERE place = ?", db.place)
     return Move(rows[0][0], rows[0][1], rows[0][2].split(b"\0")) if rows else None
 

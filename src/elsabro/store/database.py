@@ -10,7 +10,7 @@ Row = tuple[Any, ...]
 Migrations = Sequence[Sequence[str]]
 """Entry N holds the statements that take format N to N + 1, with SQLite's names for types."""
 NO_LIMIT = 2**62
-"""For `LIMIT ?`: the two databases spell "none" differently."""
+"""A value for `LIMIT ?` that means no limit in both databases."""
 
 
 class Sql(Protocol):
@@ -33,25 +33,32 @@ Op = Callable[[Sql], T]
 
 
 class Database(Protocol):
-    """Writers take turns, so an op sees no other. A commit is on disk when it returns."""
+    """A database with transactions, in SQLite or PostgreSQL.
+
+    Writers take turns, so an op sees no other. A commit is on disk when it returns.
+    """
 
     place: str
-    """Tells this workspace from the others that share the database. Empty where there are none."""
+    """A name that tells this workspace from others that share the database.
+
+    Empty if there are none.
+    """
 
     async def transact(self, op: Op[T]) -> T:
-        """Waits for its turn without stalling the event loop."""
+        """Run `op` in a write transaction, without stalling the event loop while it waits for its
+        turn."""
 
     def transact_blocking(self, op: Op[T]) -> T:
-        """For threads."""
+        """Run `op` in a write transaction, from a thread."""
 
     def read(self, op: Op[T]) -> T:
-        """Sees one moment, and waits for no writer."""
+        """Run `op` on a consistent snapshot. It waits for no writer."""
 
     def hold(self, owner: int) -> None:
         """Be `alive` as `owner` until this database is closed or the process dies."""
 
     def sibling(self, name: str, migrations: Migrations) -> "Database":
-        """More tables in the same place, whose writers do not hold up these."""
+        """Open another database in the same place, whose writers do not block this one's."""
 
     def check(self) -> None:
         """Raise STORE_DAMAGED if it or a sibling was deleted or replaced. Each write does so too."""

@@ -41,7 +41,7 @@ def read(db: Sql, run: RunRow, after: int = 0, until: int | None = None) -> list
 
 
 def last_commit(db: Sql, number: int) -> int | None:
-    """Grows with each commit to the run's journal."""
+    """Return a number that grows with each commit to the run's journal."""
     query = "SELECT max(id) FROM events WHERE id >= ? AND id < ?"
     last: int | None = db.rows(query, number * SPAN, (number + 1) * SPAN)[0][0]
     return last

@@ -18,7 +18,7 @@ _OWN_RULES = b"/.gitignore\n"
 
 
 def holds_store(folder: Path) -> bool:
-    """With PostgreSQL, the folder has only the file `place`."""
+    """True if the folder holds a store. With PostgreSQL that is only the file `place`."""
     return any(os.path.exists(folder / name) for name in ("runs.db", "blobs.db", "place"))
 
 
@@ -38,7 +38,8 @@ def prepare_in_checkout(folder: Path) -> None:
 
 
 def _refuse_if_taken(folder: Path) -> None:
-    """What else is in the store's folder would be hidden from git and from checkpoints."""
+    """Refuse a folder that holds other files, since they would be hidden from git and from
+    checkpoints."""
     if folder.parts[-2:] == (".planning", "checkpoints") or not folder.is_dir():
         return
     if set(os.listdir(folder)) - {".git", USERS_LOCK} and not holds_store(folder):
@@ -109,7 +110,9 @@ def _committed(path: Path) -> bytes:
 
 
 def _make_repository(git: Path) -> None:
-    """Git spares a folder that is a repository, and `git add -A` needs it to have a commit.
+    """Make the folder a git repository, which `git clean` leaves alone.
+
+    `git add -A` needs it to have a commit.
 
     It is written by hand because git need not be installed, and would take longer than all else
     that a first run does.

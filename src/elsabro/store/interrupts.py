@@ -152,7 +152,8 @@ def secrets_of(db: Sql, run_id: RunId) -> dict[InterruptId, bytes]:
 
 
 def sealed_secrets(db: Sql) -> dict[InterruptId, bytes]:
-    """Those of all runs, since any run's snapshot may come upon a file that holds one."""
+    """Return the encrypted secrets of all runs, since any run's snapshot may find a file that holds
+    one."""
     return dict(db.rows("SELECT id, secrets FROM interrupts WHERE secrets IS NOT NULL"))
 
 

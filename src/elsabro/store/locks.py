@@ -28,7 +28,7 @@ os.read(0, 1)
 
 @contextmanager
 def in_turn(folder: Path | None) -> Iterator[None]:
-    """Processes open, close and move a folder's databases one at a time.
+    """Hold the lock under which one process at a time opens, closes or moves a folder's databases.
 
     SQLite's busy handler does not cover the switch to WAL. And one that closes gives up its locks
     before it removes the log, which must not be some newcomer's by then.
@@ -93,7 +93,7 @@ _OPEN: weakref.WeakSet[LockFiles] = weakref.WeakSet()
 
 
 def _close_inherited() -> None:
-    """A step's forked workers would keep a dead owner's runs from the next owner."""
+    """Close the locks in a forked child, which would else make its dead parent seem alive."""
     for files in _OPEN:
         files.close()
 
@@ -111,7 +111,10 @@ class Locks(LockFiles):
         self._writing: list[int] = []
 
     def has_other_users(self) -> bool:
-        """Ask `in_turn`, and before `join` or after `release`."""
+        """True if others have the database open.
+
+        Call it inside `in_turn`, before `join` or after `release`.
+        """
         return _is_locked(f"{self._path}-users.lock")
 
     @contextmanager
@@ -146,7 +149,7 @@ class Locks(LockFiles):
             self._writing.append(index)
 
     def begin_writing(self) -> None:
-        """Raises BlockingIOError if another connection is writing."""
+        """Take the write lock, or raise BlockingIOError if another connection is writing."""
         for descriptor in self._writing:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 

@@ -26,7 +26,8 @@ _IS_HELD = """SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 
 
 
 class PostgresDatabase:
-    """Two connections: one reads and holds the locks that say who is alive, and one writes."""
+    """A PostgreSQL database over two connections: one writes, and one reads and holds the locks
+    that show who is alive."""
 
     def __init__(self, url: str, name: str, migrations: Migrations, place: str) -> None:
         self._url = url
@@ -72,7 +73,8 @@ class PostgresDatabase:
                 task.cancel()
 
     def transact_blocking(self, op: Op[T]) -> T:
-        """Each commit leaves a receipt, which tells whether one whose reply was lost took place.
+        """Run `op` in a transaction that leaves a receipt, which tells whether a commit took place
+        if its reply was lost.
 
         `pg_xact_status` cannot: after a crash the server may give the id to another transaction.
         """
@@ -143,7 +145,8 @@ class PostgresDatabase:
         self._reader.script(f"SET idle_session_timeout = {self._lapse}{locks}")
 
     def _keep(self) -> None:
-        """An idle process would not notice that its locks went with its connection."""
+        """Ping the server, so that an idle process notices a lost connection and takes its locks
+        again."""
         while not self._closing.wait(_PING_SECONDS):
             with suppress(StoreError):
                 self._reader.run(lambda: self._reader.script("SELECT"))
@@ -157,10 +160,10 @@ class PostgresDatabase:
         return PostgresDatabase(self._url, name, migrations, self.place)
 
     def check(self) -> None:
-        """The server reports a missing table at the next statement."""
+        """Do nothing: the server reports a missing table at the next statement."""
 
     def reclaim(self) -> None:
-        """The server's autovacuum does."""
+        """Do nothing: the server's autovacuum frees the space."""
 
     def close(self) -> None:
         self._closing.set()
@@ -194,7 +197,7 @@ class _NeedsSnapshot(Exception):
 
 
 class _SingleRead(_Transaction):
-    """Most reads are one statement, which sees one moment without two round trips around it."""
+    """A read of one statement, which is consistent without the two round trips of a transaction."""
 
     _used = False
 

@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL, which outlasts the server's restarts and tells no password."""
+"""One connection to PostgreSQL, which reconnects after a restart and keeps passwords out of errors."""
 
 import re
 import threading
@@ -17,7 +17,7 @@ from elsabro.model.errors import BadInput, StoreError
 from elsabro.store.database import Row, T
 
 _RECONNECT_TIMEOUT_SECONDS = 30
-"""Seconds for which a server that was there is waited for."""
+"""How long to try to reconnect to a server that has answered before."""
 _RETRY_SECONDS = 0.1
 _DEFAULTS = {
     "application_name": "elsabro",
@@ -53,7 +53,7 @@ class Session:
         self._turn = threading.RLock()
         self._timeout = 0
         self.connections = 0
-        """How many it has made."""
+        """The number of connections made so far."""
 
     def run(self, work: Callable[[], T], *, patient: bool = False) -> T:
         """Call `work`, and again on a new connection whenever this one is lost.
@@ -140,7 +140,7 @@ class Session:
 
 
 def _parse(url: str) -> dict[str, Any]:
-    """The driver's own complaints quote the address, password and all."""
+    """Parse the address, with an error of our own: the driver's would quote the password."""
     try:
         given = conninfo_to_dict(url) if re.match("postgres(ql)?://", url) else None
     except (psycopg.Error, UnicodeError):

@@ -1,4 +1,4 @@
-"""What spans runs, as small documents by kind and name."""
+"""State that runs share, as small JSON documents by kind and name."""
 
 from typing import Any, TypeVar
 

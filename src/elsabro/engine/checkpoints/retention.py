@@ -1,4 +1,4 @@
-"""What goes by itself: automatic checkpoints that are too many or too old, and runs long ended."""
+"""Retention: deleting automatic checkpoints that are too many or too old, and runs long ended."""
 
 from elsabro.model.ids import CheckpointId, RunId
 from elsabro.model.status import ENDED, RunStatus

@@ -1,4 +1,4 @@
-"""Taking turns, among tasks and among processes."""
+"""Locks on a folder, which hold among tasks and among processes."""
 
 import asyncio
 import fcntl
