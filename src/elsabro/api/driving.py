@@ -55,7 +55,8 @@ class Driving:
         self._background: set[asyncio.Task[Run]] = set()
         self._driven: set[LiveRun] = set()
         self._closures: dict[RunId, driver.Program] = {}
-        """For unfinished runs of flows that have no name of their own to be found by."""
+        """The programs of unfinished runs whose flows are nested functions, and so cannot be
+        imported."""
 
     @cached_property
     def dispatch(self) -> "Dispatch":
@@ -188,7 +189,7 @@ class Driving:
     async def try_claim(
         self, run_id: RunId, first: Op[Any] | None = None, *, force: bool = False
     ) -> LiveRun | None:
-        """None if a live process has the run. `first` is then not done."""
+        """Claim a run. If a live process has it, return None and leave `first` undone."""
         try:
             return await opening.claim(self._runtime, run_id, force=force, first=first)
         except Conflict as conflict:
@@ -248,7 +249,7 @@ class Driving:
                 await (local.released if local else asyncio.Event()).wait()
 
     async def cancel(self, run_id: RunId, reason: str, first: Op[Any] | None = None) -> Run:
-        """Returns once the run is CANCELLED, and so none of its processes is alive."""
+        """Cancel a run, and return once it is CANCELLED and none of its processes is alive."""
         store, reason = self._runtime.store, printable(reason)
 
         def request(db: Sql) -> None:
@@ -288,7 +289,7 @@ class Driving:
         return self._runtime.clock.now()
 
     async def close(self) -> None:
-        """Callbacks get a while to end. Then each run that is still driven here is interrupted."""
+        """Give callbacks a while to end, and then interrupt each run that is still driven here."""
         if callbacks := self._runtime.callbacks:
             await asyncio.wait(callbacks, timeout=notify.NOTIFY_TIMEOUT_SECONDS)
         await asyncio.sleep(0)  # for a background task that has yet to take its first step

@@ -18,10 +18,12 @@ _LINGER_SECONDS = 0.05
 
 
 class Journal:
-    """`append` changes the state at once; `commit` waits until the disk has caught up.
+    """The writer of one run's events.
 
-    Events reach the disk in order and each batch is atomic, so what survives a crash is always
-    a state that the run really had. After one failed write nothing more is written.
+    `append` changes the state at once, and `commit` waits for the disk.
+
+    Events reach the disk in order and each batch is atomic, so what survives a crash is always a
+    state that the run really had. After one failed write nothing more is written.
     """
 
     def __init__(
@@ -35,7 +37,7 @@ class Journal:
         self.state = state
         self.epoch = epoch
         self.number = number
-        """None until a new run's first commit."""
+        """The run's number in the store. None until a new run's first commit."""
         self.failure: Exception | None = None
         self._store = store
         self._on_failure = on_failure
@@ -67,7 +69,10 @@ class Journal:
             self._timer = self._loop.call_later(_LINGER_SECONDS, self._linger_over)
 
     def commit(self) -> asyncio.Future[None]:
-        """If the write fails, the run stops and this is cancelled: no step can catch that."""
+        """Wait until all so far is on disk.
+
+        If the write fails, the run stops and this is cancelled.
+        """
         waiter = self._loop.create_future()
         if self.failure or self._closed:
             waiter.cancel()
@@ -122,7 +127,7 @@ class Journal:
             waiter.cancel()
 
     def close(self) -> None:
-        """Work that outlives the run's release can have nothing written."""
+        """Refuse all further writes, such as those of work that outlives the run's release."""
         self._closed = True
         if self._timer:
             self._timer.cancel()

@@ -21,7 +21,8 @@ _decode_summary = msgspec.json.Decoder(RunSummary).decode
 def current_state(
     db: Sql, row: runs.RunRow, now: float, history: list[Event] | None = None
 ) -> RunState:
-    """The journal's state, and what its next owner will add: a death, answers, deadlines."""
+    """Return the journal's state, with what its next owner will add: a death, answers and
+    deadlines."""
     state = fold(row.id, history or events.read(db, row))
     seq, updated, state.branch = state.seq, state.updated_at, row.branch
     if state.status is RunStatus.ACTIVE and not row.live:
@@ -64,7 +65,10 @@ class Follower:
     def __init__(self, store: Store, run_id: RunId) -> None:
         self._store = store
         self.state = RunState(run_id)
-        """The journal's alone: it says ACTIVE also when `live` is false because the owner died."""
+        """The state by the journal alone.
+
+        It says ACTIVE also if the owner has died, when `live` is false.
+        """
         self.events: list[Event] = []
         self.live = False
 

@@ -39,12 +39,16 @@ class Secrets:
     def __init__(self) -> None:
         self.by_question: dict[InterruptId, dict[str, str]] = {}
         self.passed: set[str] = set()
-        """The keys of those questions that the flow has come by since it was last started."""
+        """The keys of the questions with secrets that the flow has passed since it was last
+        started."""
         self.values: frozenset[str] = frozenset()
         self._pattern: re.Pattern[str] | None = None
 
     def unlock(self, sealed: dict[InterruptId, bytes]) -> None:
-        """Take in what can be decrypted. A question whose secret cannot be is asked again."""
+        """Decrypt the stored secrets.
+
+        A question whose secret cannot be decrypted is asked again.
+        """
         if not sealed:
             return
         from cryptography.fernet import InvalidToken
@@ -89,7 +93,10 @@ class Secrets:
 
 
 def _forms(secret: str) -> set[str]:
-    """As programs are apt to print it. Logs are kept by line, so its longer lines count too."""
+    """Return the forms in which programs may print a secret.
+
+    Logs are kept by line, so its longer lines count too.
+    """
     import json
     from urllib.parse import quote, quote_plus
 
@@ -119,7 +126,8 @@ def _cipher() -> "Fernet":
 
 
 def _key_file() -> bytes:
-    """Outside the project, so that a copy of the project holds no readable secret."""
+    """Return the key, from a file outside the project, so that a copy of the project holds no
+    readable secret."""
     import tempfile
 
     import platformdirs

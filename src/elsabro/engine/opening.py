@@ -85,7 +85,10 @@ async def claimed(runtime: Runtime, run_id: RunId) -> AsyncIterator[LiveRun]:
 
 
 def _give_workspace(run: LiveRun, *, local: bool) -> None:
-    """A run that is not `local` is the workers', or another checkout's."""
+    """Give the run a workspace of its own.
+
+    It is not `local` if it belongs to the workers or another checkout.
+    """
     from elsabro.engine.delivery.lifecycle import Delivery
     from elsabro.engine.workspaces.workspace import Workspace
 

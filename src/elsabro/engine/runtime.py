@@ -45,14 +45,14 @@ class Runtime:
         """Where flows, agents and functions are found."""
         self.config = config
         self.settings = parse_settings(config)
-        """The project's. A run has its own."""
+        """The project's settings. Each run has its own."""
         self.clock = clock or Clock()
         self.test_double = test_double
         self.listeners: list[durable.Listener] = []
-        """Told of each event of each run that this process drives, before it is on disk."""
+        """Functions that get each event of this process's runs, before it is on disk."""
         self.on_interrupt: list[Callable[[Interrupt], object]] = []
         self.callbacks: set[asyncio.Task[None]] = set()
-        """Calls of those, which no run waits for."""
+        """The calls of `on_interrupt` functions that are under way. No run waits for them."""
         self.console: Callable[[Interrupt], object] | None = None
         """Shows a question, if this process has somewhere to show it."""
         self.owns_process = False
@@ -83,7 +83,10 @@ class Runtime:
         return view
 
     def part(self, kind: Callable[["Runtime"], T]) -> T:
-        """The runtime's one `kind`, made on first use. If it has `close`, that is awaited."""
+        """Return the runtime's single instance of `kind`, made on first use.
+
+        Its `close`, if any, is awaited.
+        """
         if kind not in self._parts:
             self._parts[kind] = kind(self._whole)
         part: T = self._parts[kind]
@@ -99,7 +102,7 @@ class Runtime:
         self.owner.open()
 
     async def close(self) -> None:
-        """The store stays open: it is its opener's to close."""
+        """End the runtime's processes and threads. Whoever opened the store closes that."""
         await self.owner.stop_listening()
         for part in self._parts.values():
             if hasattr(part, "close"):
@@ -112,7 +115,8 @@ class Runtime:
 
 
 def _tracers() -> list[durable.Listener]:
-    """Spans are sent only where the standard variables ask, and the extra is installed."""
+    """Return a listener that exports spans, if the standard variables ask for it and the extra is
+    installed."""
     variables = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
     if not any(map(os.environ.get, variables)):
         return []

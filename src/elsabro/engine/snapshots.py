@@ -8,14 +8,14 @@ from elsabro.model.workspaces import ROOT, Build
 
 
 async def tree() -> TreeId | None:
-    """The present scope's folder now, or None in a dry run."""
+    """Take a snapshot of the current scope's folder. None in a dry run."""
     scope = current()
     folder = await scope.options.folder.enter()
     return await folder.snapshot(scope.run) if watched(scope.run) else None
 
 
 async def differing(before: TreeId, after: TreeId) -> list[str]:
-    """The files that two trees do not have alike. Two trees may differ in ignore rules alone."""
+    """Return the files that differ between two trees. Two ids may differ in ignore rules alone."""
     if before == after:
         return []
     run = current().run

@@ -163,8 +163,8 @@ def shown_status(state: RunState, step: Step, waiting: set[str]) -> NodeStatus:
 
 
 def tolerated_exit(step: Step) -> str | None:
-    """For a command that failed under `check: false`, and for checks that verified nothing.
-    Either would else look like a success."""
+    """Say what went wrong in a step that looks like a success: a command that failed under `check:
+    false`, or checks that verified nothing."""
     if step.kind == "verify" and isinstance(step.output, dict):
         verdict = step.output.get("verdict") or (None if step.output.get("passed") else "red")
         return None if verdict == "verified" else verdict

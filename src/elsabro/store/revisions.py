@@ -14,7 +14,9 @@ def of_run(db: Sql, run_id: RunId) -> object:
 
 
 def of_runs(db: Sql) -> object:
-    """A run changes only while it is owned, and each change of owner raises its epoch.
+    """Return a value that changes with any run.
+
+    A run changes only while it is owned, and each claim raises its epoch.
 
     The exception is `pull`, which can give any run a branch.
     """

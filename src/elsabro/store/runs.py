@@ -29,11 +29,11 @@ class RunRow(Struct, frozen=True):
     """The reason, if someone has asked to cancel it."""
     summary: bytes | None
     queue: str | None
-    """That of the workers who take it, if it is a remote run."""
+    """The task queue of its workers, if it is a remote run."""
     mine: bool
-    """It was started from this workspace."""
+    """True if it was started from this workspace."""
     held: bool
-    """Its owner is alive."""
+    """True if its owner is alive."""
     isolated: bool
     branch: str | None
     """The git branch that holds its result."""
@@ -42,16 +42,19 @@ class RunRow(Struct, frozen=True):
 
     @property
     def here(self) -> bool:
-        """It is for this checkout to carry on, and not for another or for the workers."""
+        """True if this checkout is to run it, and not another checkout or the workers."""
         return self.mine and self.queue is None
 
     @property
     def live(self) -> bool:
-        """A process has it, or the next free worker will."""
+        """True if a process owns it, or the next free worker will."""
         return self.held or (self.queue is not None and self.status in _UNDER_WAY)
 
     def awaits_worker(self, due: float | None, now: float) -> bool:
-        """`due` is when an answer or a deadline ends its pause."""
+        """True if a worker should take it now.
+
+        `due` is when an answer or a deadline ends its pause.
+        """
         woken = self.status is RunStatus.PAUSED and due is not None and due <= now
         return self.queue is not None and not self.held and (woken or self.status in _UNDER_WAY)
 
@@ -108,7 +111,7 @@ def latest_own(
 
 
 def statuses(db: Sql, ids: Collection[RunId]) -> dict[RunId, RunStatus]:
-    """Of those runs that exist."""
+    """Return the statuses of those of the runs that exist."""
     query = "SELECT id, status FROM runs WHERE id = ?"
     return {id: RunStatus(status) for run in ids for id, status in db.rows(query, run)}
 
@@ -138,7 +141,7 @@ def any_idle_since(db: Sql, time: float) -> bool:
 
 
 def insert(db: Sql, run_id: RunId, flow: str, owner: int, now: float) -> int:
-    """Returns the run's number. Its epoch is 1."""
+    """Add a run with epoch 1, and return its number."""
     number: int = db.rows("SELECT coalesce(max(number), 0) + 1 FROM runs")[0][0]
     db.rows(
         "INSERT INTO runs (number, id, flow, status, updated, seq, epoch, owner, place)"
@@ -166,7 +169,8 @@ def busy(run_id: RunId) -> Conflict:
 
 
 def check_reachable(db: Sql, run_id: RunId) -> None:
-    """A run goes on, or back, only where its files are. The workers' can be steered from anywhere."""
+    """Raise unless the run can be resumed or restored from here: its files are here, or it is
+    remote."""
     if not ((row := get(db, run_id)).mine or row.queue):
         raise elsewhere(run_id)
 

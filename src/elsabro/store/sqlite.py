@@ -32,7 +32,10 @@ _PRAGMAS = (
 
 
 class SqliteDatabase:
-    """`name`.db in `folder`, or in memory when there is no folder. Siblings share `files`."""
+    """The SQLite database `name`.db in `folder`, or in memory if there is no folder.
+
+    Siblings share `files`.
+    """
 
     place = ""
 
@@ -194,7 +197,10 @@ class SqliteDatabase:
             self._disconnect()
 
     def _disconnect(self) -> None:
-        """The last user copies the log into the database, which also saves a log that was deleted."""
+        """Close the connection.
+
+        The last user copies the log into the database, which also saves a deleted log.
+        """
         self._locks.release()  # first, or SQLite would not find that it is the last
         if self._folder and (
             self._locks.has_other_users() or not self._files.is_intact(self._path)

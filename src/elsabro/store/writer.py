@@ -11,7 +11,10 @@ from elsabro.store.database import Database, Op, Sql, T
 
 class Job(Protocol):
     def seal(self) -> Op[Any]:
-        """Called just before the transaction, so that a job can gather work until then."""
+        """Return the job's work.
+
+        It is called just before the transaction, so a job can gather work until then.
+        """
 
     def on_commit(self, result: Any, error: Exception | None) -> None: ...
 
@@ -55,7 +58,10 @@ class Writer:
             self._task = asyncio.create_task(self._serve(), context=contextvars.Context())
 
     def write(self, op: Op[T]) -> asyncio.Future[T]:
-        """The op runs even if the future is cancelled. If it raises, it has written nothing."""
+        """Run `op` in the next commit, even if the future is cancelled.
+
+        If it raises, it has written nothing.
+        """
         future = asyncio.get_running_loop().create_future()
         self.submit(_Single(op, future))
         return future

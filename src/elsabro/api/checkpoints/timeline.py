@@ -13,7 +13,8 @@ from elsabro.model.views import node_around
 
 
 def to_forget(then: RunState, later: Sequence[Event]) -> list[str]:
-    """What had failed, so that it is retried, and the approvals that `later` used up."""
+    """Return the keys that a restore forgets: what had failed, and the approvals that `later`
+    events used up."""
     return [*(then.stop.retry if then.stop else []), *used_approvals(then, later)]
 
 
@@ -43,7 +44,7 @@ def used_approvals(then: RunState, later: Sequence[Event]) -> list[str]:
 
 
 def _any_in_line(key: str, others: Iterable[str]) -> bool:
-    """Whether any of them is not in a branch that runs beside that of `key`."""
+    """True if any of `others` comes before or after `key`, and is not its rival."""
     own = StepKey(key)
     return any(not own.is_rival_of(StepKey(other)) for other in others)
 

@@ -36,7 +36,10 @@ async def save(
     tree: TreeId | None = None,
     question: InterruptId | None = None,
 ) -> CheckpointId | None:
-    """Label the present, if settings want this `event`. The label rides with the next commit."""
+    """Take a checkpoint, if the settings want one at this `event`.
+
+    It is stored with the next commit.
+    """
     if not wanted(run, event):
         return None
     tree = tree or await run.folder.record(run, "")
@@ -44,7 +47,7 @@ async def save(
 
 
 async def mark(event: str, name: str | None = None) -> CheckpointId | None:
-    """`save` from within a flow: once only, however often a replay passes here."""
+    """Take a checkpoint from within a flow: only once, however often a replay passes here."""
     run, made = current().run, durable.memo(f"checkpoint-{event}", CheckpointId)
     check_name(name)
     if not made.exists and wanted(run, event):
@@ -57,7 +60,8 @@ async def mark(event: str, name: str | None = None) -> CheckpointId | None:
 
 
 async def after_call(kind: str) -> None:
-    """Inside an agent or shell node, after its work: FILE_MODIFY and AGENT_COMPLETE."""
+    """Take the FILE_MODIFY and AGENT_COMPLETE checkpoints of an agent or shell node, after its
+    work."""
     scope = current()
     run = scope.run
     wrote = run.storage.track(run).wrote
@@ -93,7 +97,8 @@ async def reset(to: TreeId, expected: TreeId) -> CheckpointId | None:
 
 
 async def at_stop(run: LiveRun, how: RunStopped) -> None:
-    """Before `how` is recorded: retention, the session validator, the INTERRUPT checkpoint."""
+    """Apply retention, validate the run and take its INTERRUPT checkpoint, before `how` is
+    recorded."""
     if how.status is RunStatus.PAUSED:
         return
     await _expire(run)
@@ -109,7 +114,8 @@ async def at_stop(run: LiveRun, how: RunStopped) -> None:
 
 
 async def _expire(run: LiveRun) -> None:
-    """Other runs go by the project's settings, not by those of the flow that happens to end."""
+    """Delete expired runs, by the project's settings and not by those of the flow that happens to
+    end."""
     runtime, storage, now = run.runtime, run.storage, run.clock.now()
     if now < storage.next_expiry:
         return

@@ -80,7 +80,7 @@ def label(
     question: InterruptId | None = None,
     at_stop: bool = False,
 ) -> CheckpointId:
-    """Label the run's state as it is, and `tree`. It costs no commit: it rides with the next.
+    """Make a checkpoint of the run's present state and `tree`. It is stored with the next commit.
 
     With `at_stop`, the state is the one that the run is left in, so it knows what to retry.
     """

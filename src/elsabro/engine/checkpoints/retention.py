@@ -20,7 +20,10 @@ def trim(db: Sql, run: RunId | None, settings: Checkpointing, now: float) -> lis
 def expired_runs(
     db: Sql, settings: Checkpointing, now: float, *, anyones: bool = False
 ) -> list[runs.RunRow]:
-    """Unasked, one workspace's settings end no run of another that shares the store."""
+    """Return the runs that are old enough to delete.
+
+    Those of other workspaces count only with `anyones`.
+    """
     oldest = now - settings.storage.retention_days * DAY
     if not runs.any_idle_since(db, oldest):
         return []

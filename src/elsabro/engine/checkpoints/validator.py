@@ -19,7 +19,7 @@ async def at_resume(run: LiveRun) -> None:
 
 
 def at_end(run: LiveRun, how: RunStopped) -> None:
-    """The run's work is done, so what is amiss is logged and changes no outcome."""
+    """Log what is wrong with a run that is ending. It changes no outcome."""
     problems = ["its files are missing from the store"] if _files_are_missing(run) else []
     if how.status is RunStatus.COMPLETE:
         active = [s.key for s in run.state.steps.values() if s.status is NodeStatus.ACTIVE]

@@ -82,7 +82,10 @@ class Checkout(Folder):
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[None]:
-        """This lock spans processes, and taking it finishes a restore that was cut short."""
+        """Hold the lock on changes to the checkout, across processes.
+
+        Taking it finishes a restore that was cut short.
+        """
         async with self._lock.hold():
             if move := self.storage.store.read(checkpoints.unfinished_move):
                 await self._carry_out(move)

@@ -39,12 +39,12 @@ class Place(Protocol):
         """What commands need in their environment to work here."""
 
     def isolate(self) -> None:
-        """Be told that a writing agent is about to be called here."""
+        """Prepare for a writing agent, which gives a lazily isolated branch its workspace."""
 
     async def enter(self) -> "Folder": ...
 
     def on_disk(self) -> "Folder | None":
-        """Its folder, if this machine has it as the journal does."""
+        """Return its folder, if this machine has it in the state that the journal describes."""
 
     async def record(self, run: durable.Run, key: str, *, full: bool = False) -> TreeId:
         """Take a snapshot, which the run's journal then has as this place's latest."""
@@ -185,7 +185,10 @@ class Folder:
         return tree
 
     async def record(self, run: durable.Run, key: str, *, full: bool = False) -> TreeId:
-        """A change that no call of the run can have made is recorded as made from outside."""
+        """Take a snapshot, and record it if it is new.
+
+        A change that no call can have made is marked as made from outside.
+        """
         track = self.storage.track(run)
         calls_ended = track.calls_ended
         tree = await self.snapshot(run, full=full)

@@ -15,7 +15,10 @@ _POLL = 0.02
 
 
 class FileLock:
-    """The kernel frees it the instant that its holder dies. With no file it spans one process."""
+    """A lock on a file, which the system frees when its holder dies.
+
+    With no file it spans one process.
+    """
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
@@ -25,8 +28,10 @@ class FileLock:
     async def hold(
         self, name: str = "", on_wait: Callable[[], object] | None = None
     ) -> AsyncIterator[None]:
-        """`name` is the holder's run. A process that this run has started shares the lock, or
-        each would wait for the other."""
+        """Hold the lock for the run `name`.
+
+        A process that this run started shares it, or each would wait for the other.
+        """
         if on_wait and self._queue.locked():
             on_wait()
             on_wait = None
@@ -77,7 +82,7 @@ class _Share:
 
 
 class RunLock:
-    """One run at a time, however many of its tasks take part."""
+    """A lock that one run holds at a time, and that all of that run's tasks share."""
 
     def __init__(self, path: Path | None) -> None:
         self._lock = FileLock(path)

@@ -143,14 +143,14 @@ class Storage:
         return self._tracks[run]
 
     def keep(self, run: durable.Run, tree: TreeId) -> None:
-        """Spare a tree for as long as the run exists."""
+        """Keep a tree from being swept for as long as the run exists."""
         if tree not in (pinned := self.track(run).pinned):
             pinned.add(tree)
             run.attach(lambda db: checkpoints.pin(db, run.id, tree))
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """For work with trees that nothing in the store refers to yet."""
+        """Protect from sweeps the trees that nothing in the store refers to yet."""
         self._users += 1
         try:
             yield

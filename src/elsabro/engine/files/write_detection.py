@@ -46,7 +46,10 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _writes_in(root: Path, path: Any, flags: int) -> bool:
-    """It must not raise: that would fail the step's own call."""
+    """True if opening `path` with `flags` may write beneath `root`.
+
+    It must not raise, or the step's own call would fail.
+    """
     if isinstance(path, int) or not flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
         return False
     return not os.path.isabs(path) or Path(os.path.realpath(os.fsdecode(path))).is_relative_to(root)

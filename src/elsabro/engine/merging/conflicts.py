@@ -102,7 +102,10 @@ def _question(
     places: Json,
     errors: list[str] | None,
 ) -> Question:
-    """The answers that drop no work come first, and the first is the suggested one."""
+    """Word the question about a conflict.
+
+    The answers that drop no work come first, and the first is suggested.
+    """
     ours, theirs = sides.ours, sides.theirs
     saved = f", which is saved in {unmerged.checkpoint}" if unmerged.checkpoint else ""
     can_keep_both = all(conflict.can_keep_both for conflict in conflicts)
@@ -146,7 +149,8 @@ def _resolver(workspace: Workspace) -> str:
 async def _ask_agent(
     workspace: Workspace, start: TreeId, conflicts: list[MergeConflict], places: Json
 ) -> TreeId:
-    """The agent has a workspace of its own, so that one that fails has changed nothing."""
+    """Have an agent resolve conflicts, in a workspace of its own, so that its failure changes
+    nothing."""
     from elsabro.engine.calls import Call, call_agent
 
     run, agent = workspace.run, _resolver(workspace)

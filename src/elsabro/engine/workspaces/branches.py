@@ -59,7 +59,8 @@ class Branch:
         return self._isolated and self.workspace.build is not None
 
     def isolate(self) -> None:
-        """Isolate the parent too: if that fails, what was merged into it must go no further."""
+        """Give the branch a workspace, and its parent one too: if the parent fails, what was merged
+        into it must go no further."""
         self._parent.isolate()
         self._isolated = True
 
@@ -81,7 +82,10 @@ class Branch:
         return await self._place.record(run, key, full=full)
 
     async def abandon(self) -> None:
-        """If the whole run is stopping, the workspace stays: the run may only be pausing."""
+        """Close the workspace unmerged.
+
+        It stays if the whole run is stopping, since the run may only be pausing.
+        """
         run = self._scope.run
         if not self._isolated or run.stopping:
             return

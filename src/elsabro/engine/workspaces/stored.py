@@ -71,11 +71,12 @@ class StoredWorkspace:
 
     @property
     def git_work(self) -> GitWork | None:
-        """As the journal has it."""
+        """The work in its repository, as the journal has it."""
         return self._state.memo(f"{self.key}/git", GitWork)
 
     def _edition(self) -> str:
-        """It changes when the workspace is built elsewhere, and when the run is restored."""
+        """Return a digest that changes when the workspace is built elsewhere, or the run is
+        restored."""
         return digest([self.build and self.build.built, self._state.restored_seq])
 
     def _is_current(self, stamp: Stamp) -> bool:

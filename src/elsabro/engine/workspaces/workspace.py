@@ -33,7 +33,8 @@ from elsabro.workspace.work import visible_changes
 
 
 class Workspace(StoredWorkspace):
-    """It is built from `parent` as that is, or from `start`, and later merged into `parent`."""
+    """A folder that is built from the files of `parent`, or from `start`, and later merged into
+    `parent`."""
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class Workspace(StoredWorkspace):
         super().__init__(run.runtime, run.state, key)
         self.run = run
         self.parent = parent
-        """None on a worker, which has no checkout."""
+        """The place that it came from. None on a worker, which has no checkout."""
         self.name = name
         self._build_memo = run.memo(key, Build)
         self._git_memo = run.memo(f"{key}/git", GitWork)
@@ -150,12 +151,12 @@ class Workspace(StoredWorkspace):
             memo.set(text)
 
     def on_disk(self) -> Folder | None:
-        """Its folder, if this machine has the one that the journal speaks of."""
+        """Return its folder, if this machine has it in the state that the journal describes."""
         stamp = self.site.stamp()
         return self._folder(stamp) if stamp and self._is_current(stamp) else None
 
     async def record(self, run: durable.Run, key: str, *, full: bool = False) -> TreeId:
-        """Record its files and git work. If it is not on the disk, the journal's stand."""
+        """Record its files and git work. If it is not on the disk, return the journal's tree."""
         if (folder := self.on_disk()) is None:
             return run.state.trees[self._branch]
         tree = await folder.record(run, key, full=full)
