@@ -72,12 +72,15 @@ def test_the_command_line_runs_python_steps_in_the_workspace(repository):
     assert run["workspace"].keys() == {"mode", "path", "base", "branch"}
 
 
-async def test_dependencies_are_private_and_a_parallel_branch_passes_its_own_on(person):
+@pytest.mark.parametrize(("mode", "later"), [("isolated", "new.js"), ("inPlace", "old")])
+async def test_dependencies_are_private_and_a_parallel_branch_passes_its_own_on(
+    person, mode, later
+):
     person.sh("mkdir -p node_modules/old; echo old > node_modules/old/index.js")
     install = "cat node_modules/old/*; rm -r node_modules/*; echo new > node_modules/new.js"
     group = parallel(agent("install", install), agent("other", put(5, "run")))
-    run = await person.run(group, agent("use", "ls node_modules"))
-    assert (run.nodes["install"].output, run.nodes["use"].output) == ("old\n", "new.js\n")
+    run = await person.run(group, agent("use", "ls node_modules"), mode=mode)
+    assert (run.nodes["install"].output, run.nodes["use"].output) == ("old\n", f"{later}\n")
     assert (person.sh("find node_modules -type f"), run.kept) == ("node_modules/old/index.js", [])
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import elsabro
+from support import eventually
 from support.isolation import agent, flow, gate, lines_with, put
 
 EDIT = agent("edit", put(5, "run"))
@@ -142,7 +143,11 @@ async def test_three_runs_at_once_see_none_of_each_others_files(person, tmp_path
         until [ $(ls {arrived} | wc -l) = 3 ]; do sleep 0.01; done; git status -s
     """
     path, before = flow(person.workspace, agent("edit", script)), person.state()
-    runs = await asyncio.gather(*(person.project.run(path, branch=True, title="x") for _ in "123"))
+    project = person.project
+    ids = [await project.start(path, branch=True, title="x") for _ in "12"]
+    await asyncio.to_thread(eventually, lambda: len([*arrived.iterdir()]) == 2)
+    assert [file.path for file in (await project.diff(ids[0])).files] == ids[:1]
+    runs = await asyncio.gather(project.run(path, branch=True, title="x"), *map(project.join, ids))
     assert {run.workspace.branch for run in runs} == {"elsabro/x", "elsabro/x-2", "elsabro/x-3"}
     for run in runs:
         assert run.nodes["edit"].output == f"?? {run.id}\n"

@@ -219,3 +219,11 @@ async def test_a_run_that_was_pulled_midway_delivers_only_the_rest(person):
     assert (run.status, run.kept) == ("COMPLETE", [])
     assert person.read("a.txt") == lines_with(l5="mine", l9="run")
     assert person.sh("git log --format=%s").split() == ["nine", "five", "start"]
+
+
+async def test_uncommitted_edits_that_a_step_throws_away_are_kept_and_named(person):
+    person.sh(f"commit edited; commit deleted; {put(1, 'mine')} echo mine | tee notes > draft")
+    script = "git checkout -q .; rm notes deleted; echo run | tee -a edited >> draft"
+    [kept] = (await person.run(agent("edit", script))).kept
+    assert (kept.reverted, person.read("a.txt")) == (["a.txt", "notes"], LINES)
+    assert Path(kept.folder, "a.txt").read_text() == lines_with(l1="mine")

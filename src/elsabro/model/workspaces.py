@@ -100,6 +100,8 @@ class Kept(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """Refs in the user's repository, for commits, side branches and stashes."""
     not_deleted: list[str] = []
     """Files that steps deleted and the result still has: no checkpoint or commit could drop them."""
+    reverted: list[str] = []
+    """Paths in `folder`: the user's files whose uncommitted edits the run took out of the checkout."""
 
 
 class FileChange(Struct, frozen=True, omit_defaults=True, rename="camel"):

@@ -71,6 +71,9 @@ def kept_lines(kept: Kept) -> Iterator[Line]:
     if kept.refs:
         yield "Other commits, branches and stashes of the run are kept as these git refs:"
         yield from truncated([f"  {ref}" for ref in kept.refs])
+    if kept.reverted:
+        yield f"It took back your uncommitted edits to these files. Yours are in {kept.folder}:"
+        yield from truncated([f"  {path}" for path in kept.reverted])
     if kept.not_deleted:
         yield "It deleted these files, which are very large or in a submodule. You still have them:"
         yield from truncated([f"  {path}" for path in kept.not_deleted])

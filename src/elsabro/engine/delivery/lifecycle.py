@@ -6,6 +6,7 @@ from functools import partial
 from msgspec import structs, to_builtins
 
 from elsabro.durable import Container, first_time, log
+from elsabro.engine.delivery.copies import keep_left_out, keep_reverted
 from elsabro.engine.delivery.to_branch import ResultBranch, Tip, default_name
 from elsabro.engine.delivery.to_checkout import CheckoutDelivery
 from elsabro.engine.files.checkout import branch_text
@@ -15,15 +16,13 @@ from elsabro.engine.questions import ask
 from elsabro.engine.steps import gates
 from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.errors import ElsabroError, StoreError
-from elsabro.model.events import FilesChanged, Note, WorkKept
+from elsabro.model.events import FilesChanged, Note
 from elsabro.model.ids import TreeId
 from elsabro.model.interrupts import Display, Option, Question
 from elsabro.model.time import Duration
-from elsabro.model.values import digest
-from elsabro.model.workspaces import TAKE_IN, GitPosition, Kept
+from elsabro.model.workspaces import TAKE_IN, GitPosition
 from elsabro.workspace import git
-from elsabro.workspace.trees import Change, is_leaf, shown
-from elsabro.workspace.write import apply
+from elsabro.workspace.trees import shown
 
 _MOVED = "CHECKOUT_MOVED"
 
@@ -65,6 +64,8 @@ class Delivery:
             if self._to_branch or not await self._to_checkout():
                 await self._take_in_or_ask()
                 await self._commit(final=True)
+            else:
+                await keep_reverted(self._workspace)
 
     async def stop(self, *, over: bool) -> None:
         """Commit what is new. The workspace then stays only if the run can go on in it."""
@@ -161,28 +162,7 @@ class Delivery:
             data = {"branch": done.tip.name, "commit": done.tip.commit}
             run.emit(Note("branch.committed", data=data))
         if final:
-            await self._keep_uncommitted(work, done.left_out)
-
-    async def _keep_uncommitted(self, work: TreeId, paths: list[str]) -> None:
-        """Copy the changes that no commit can hold to the run's own folder, and name them."""
-        run, storage, wanted = self._run, self._run.storage, set(paths)
-        if not wanted:
-            return
-        changes = await storage.in_thread(storage.trees.diff, self._workspace.origin, work)
-        changes = [change for change in changes if change.is_file and shown(change.path) in wanted]
-        name = f"submodules-{digest(repr(changes))[:8]}"
-        folder = run.runtime.sites.kept_files(run.id) / name
-        copies = [Change(c.path, None, c.after) for c in changes if is_leaf(c.after)]
-        kept = Kept(
-            shown(bytes(folder)) if copies else None,
-            [shown(copy.path) for copy in copies],
-            not_deleted=[shown(change.path) for change in changes if not is_leaf(change.after)],
-        )
-        if changes and kept not in run.state.kept:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            await storage.to_the_end(apply, storage.trees, folder, copies)
-            run.emit(WorkKept(kept))
-            run.emit(Note("branch.incomplete", data={"files": [*kept.files, *kept.not_deleted]}))
+            await keep_left_out(workspace, work, done.left_out)
 
     async def _commit_if_possible(self, *, final: bool) -> None:
         """The store has the work, and the next stop or `pull --branch` tries again."""

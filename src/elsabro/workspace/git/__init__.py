@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from elsabro.workspace.git.packs import import_objects
     from elsabro.workspace.git.reading import tree_of_commit
     from elsabro.workspace.git.refs import (
+        as_committed,
         branch_tip,
         check_branch_name,
         has_uncommitted,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from elsabro.workspace.git.work import read_work, restore_work
 
 __all__ = [
+    "as_committed",
     "attach",
     "branch_tip",
     "check_branch_name",

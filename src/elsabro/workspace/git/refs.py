@@ -1,5 +1,6 @@
 """Questions about a repository's commits and branches, and moving a branch."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -58,6 +59,18 @@ def has_uncommitted(checkout: Path) -> bool:
     git = require_repository(checkout)
     project = f":(literal){prefix_of(git, checkout)}"
     return bool(git.run("status", "--porcelain", "--untracked-files=normal", "--", project))
+
+
+def as_committed(folder: Path, commit: str, paths: Iterable[str]) -> list[str]:
+    """Those of a project's `paths` that are as the commit has them, or that both it and they lack."""
+    git = repository_of(folder) if has_git() else None
+    if not (git and find_commit(git, commit)):  # a step has removed the repository
+        return []
+    prefix, options = prefix_of(git, folder), ("--name-only", "--no-renames", "-z")
+    differing = set(git.records("diff", *options, commit, "--"))
+    alike = [path for path in paths if prefix + path not in differing]
+    tracked = set(git.records("ls-files", "-z")) if alike else set()
+    return [p for p in alike if prefix + p in tracked or not os.path.lexists(folder / p)]
 
 
 def ignored_paths(checkout: Path, patterns: Iterable[str]) -> list[str]:
