@@ -99,3 +99,9 @@ async def test_old_failures_may_stay_and_fixing_one_is_proof(repository):
     assert evidence.checks[0].status == "still_red"
     assert evidence.flags[0].message.count("::") == 1 and "test_red" in evidence.flags[0].message
     assert (evidence.tests.fixed, evidence.tests.missing) == (["test_mul.py"], [])
+
+
+async def test_a_project_s_first_test_weakens_none(repository):
+    repository.commit({"calc.py": repository.CALC}, test=repository.PYTEST)
+    evidence = await repository.verify({"calc.py": repository.CALC + MUL, "test_mul.py": TEST_MUL})
+    assert (evidence.verdict, evidence.tests.before) == ("verified", 0)

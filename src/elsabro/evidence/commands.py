@@ -19,6 +19,7 @@ from elsabro.model.evidence import TEST, CheckSettings
 _EXCERPT_HEAD, _EXCERPT_TAIL = 2000, 6000
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _OWN_REPORT = re.compile(r"""--junit-?xml[= ]['"]?(?!/|\.\.)([\w./-]+)""")
+_NO_TESTS = re.compile(r"(?im)^=* ?no (tests ran|tests found|test files found)")
 _NOT_STARTED = re.compile(
     r"(?m)^\S*python[\d.]*: (No module named|can't open file)|^sh: \d+: cannot open"
     r"|^make(\[\d+\])?: \*\*\* (No rule to make target|.* Error 12[67]$)"
@@ -50,6 +51,11 @@ class Outcome(Struct, frozen=True):
             return True
         could_not_start = self.exit_code in (126, 127) or _NOT_STARTED.search(self.excerpt)
         return self.exit_code != 0 and not self.results and bool(could_not_start)
+
+    @property
+    def found_no_tests(self) -> bool:
+        """Most runners count that as a failure."""
+        return self.failed and not self.results and bool(_NO_TESTS.search(self.excerpt))
 
     def repeated(self, again: "Outcome") -> "Outcome":
         """Combine a failure with a second attempt. A test that passed in either one is flaky."""

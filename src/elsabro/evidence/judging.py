@@ -54,11 +54,11 @@ def status_of(
         return "flaky" if now.flaky else "passed"
     if not (earlier and earlier.failed and now.exit_code == earlier.exit_code):
         return "failed"
-    if name == TEST:
+    if name == TEST and not (now.found_no_tests and earlier.found_no_tests):
         known = {(renamed or {}).get(test, test) for test in having(earlier.results, "failed")}
         failing = having(now.results, "failed")
         return "still_red" if failing and failing <= known else "failed"
-    return "still_red" if _complaints(now) == _complaints(earlier) else "failed"
+    return "still_red" if name == TEST or _complaints(now) == _complaints(earlier) else "failed"
 
 
 def _complaints(outcome: Outcome) -> list[str]:
@@ -112,8 +112,8 @@ def _removed(found: Findings) -> Remarks:
 
 
 def _weakened(found: Findings) -> Remarks:
-    original, after = found.original.test, found.after.test
-    if not (original and after):
+    before, original, after = found.before.test, found.original.test, found.after.test
+    if not (before and original and after) or before.found_no_tests or before.is_unusable:
         return
     old_names = (
         {new: old for old, new in found.comparison.renamed.items()} if found.comparison else {}
