@@ -275,6 +275,21 @@ async def test_a_remote_run_is_steered_from_here_and_never_run_here(
         assert not any(os.listdir(at / "runs") for at, p in cluster.machines.items() if p is first)
 
 
+async def test_a_worker_verifies_with_the_dependencies_of_the_set_up(cluster, workspace):
+    checks = {"test": "grep fresh built && for t in tests/*; do sh $t; done"}
+    setup = {"setup": "echo fresh > built"}
+    workspace.configure(cluster=cluster.settings, workspace=setup, checks=checks)
+    workspace.write(".gitignore", "built\n")
+    workspace.write("tests/a.sh", "true")
+    edit = "echo spoilt > built; touch feature; echo ls feature > tests/b.sh"
+    nodes = [{"id": "edit", "type": "shell", "run": edit}, {"id": "check", "type": "verify"}]
+    workspace.write("flow.json", {"nodes": nodes})
+    cluster.add_workers(1)
+    async with elsabro.open(workspace.root) as project:
+        run = await project.run("flow.json", remote=True)
+    assert run.verdict == "verified", run.error or run.evidence
+
+
 async def test_a_run_with_python_code_has_a_process_that_is_tied_to_its_worker(
     cluster, workspace, ledger
 ):

@@ -2,6 +2,10 @@
 
 import pytest
 
+import elsabro
+from elsabro import testing
+from support import eventually
+from support.cli import Shell
 from support.flows import problems
 
 FLOW = """
@@ -57,3 +61,42 @@ async def test_a_flow_declares_what_no_check_shows_and_nothing_runs_again(shell,
 async def test_no_value_is_put_into_a_command(project, workspace):
     workspace.write("flow.yaml", FLOW.replace('"{{ inputs.test }}"', '"pytest {{ inputs.test }}"'))
     assert "A check is shell source" in problems(project, "flow.yaml")
+
+
+async def test_a_killed_verify_goes_on_with_the_part_that_it_was_in(shell, ledger, workspace):
+    hangs = f"sh tests/run.sh; if [ $(wc -l < {ledger}) = 2 ]; then sleep 600; fi"
+    inputs = ["-i", f"test={hangs}", "-i", "edit=echo Hello > README.md"]
+    process = workspace.spawn("run", "flow.yaml", "--isolated", *inputs)
+    eventually(lambda: len(ledger.lines) == 2)
+    process.kill()
+    process.wait()
+    async with elsabro.open(workspace.root) as project:
+        run = await project.resume(project.newest(unfinished=True))
+    assert (run.verdict, len(ledger.lines)) == ("verified", 3)
+    assert "Verdict: verified" in (await Shell()("status", "-C", workspace.root)).stdout
+
+
+async def test_a_branch_is_judged_by_its_own_files(shell):
+    flow = """
+    nodes:
+      - id: each
+        type: foreach
+        items: [good, bad]
+        nodes:
+          - {id: edit, type: agent, agent: writer, prompt: "{{ item }}"}
+          - {id: check, type: verify, test: "! grep -r bad docs"}
+    """
+    writer = {"command": ["sh", "-c", "mkdir docs; cat > docs/$$.md"], "protocol": "text"}
+    shell.workspace.configure(agents={"writer": writer})
+    shell.workspace.write("flow.yaml", flow)
+    run = await shell.run("flow.yaml")
+    assert run.status == "COMPLETE", run.error
+    assert [item["verdict"] for item in run.nodes["each"].output] == ["verified", "failed"]
+    assert run.verdict is None, "nothing has judged the merged files"
+
+
+async def test_a_script_stands_in_for_the_checks(shell, ledger):
+    script = testing.Script(nodes={"check": {"verdict": "attention"}})
+    async with testing.open(shell.workspace.root, script) as project:
+        run = await project.run("flow.yaml", {"edit": "touch new"})
+    assert (run.verdict, ledger.lines) == ("attention", ["test"]), "only the baseline ran"

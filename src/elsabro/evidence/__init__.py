@@ -10,6 +10,7 @@ detection        finding a project's test and install commands
 results          reading per-test results
 changes          telling tests, settings, docs and code apart
 runner_settings  the keys about tests in files that also hold other things
+comments         telling an edit of a program from one of its comments
 definitions      finding a test's source text
 comparison       what became of each test
 inspection       what reading the changed files shows

@@ -4,6 +4,7 @@ import posixpath
 import re
 
 from elsabro.evidence import runner_settings
+from elsabro.evidence.comments import is_same_program
 from elsabro.evidence.files import Patterns, TreeFiles
 from elsabro.model.evidence import CheckSettings
 from elsabro.model.ids import TreeId
@@ -84,11 +85,19 @@ class Changes:
         """The files in which the test runner's settings have changed."""
         self.protected = sorted({*self.settings, *(path for path in rest if path in _PROTECTED)})
         self.manifests = [path for path in rest if path in _MANIFESTS]
-        self.code = [
+        self.sources = [
             path
             for path in rest
             if not any(path in kind for kind in (_RUNNER_FILES, _PROTECTED, _MANIFESTS, _NO_CODE))
         ]
+        self.code = [path for path in self.sources if not self._does_the_same(path)]
+        """The source files in which more than comments changed."""
+
+    def _does_the_same(self, path: str) -> bool:
+        old, new = self.old.entry(path), self.new.entry(path)
+        if not (old and new and old.mode == new.mode and old.kind == new.kind == "file"):
+            return False
+        return is_same_program(path, self.old.text(path), self.new.text(path))
 
     def _has_new_settings(self, path: str) -> bool:
         form = runner_settings.format_of(path, self._command)

@@ -1,13 +1,19 @@
 """What became of each test between the starting files and the result."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from difflib import SequenceMatcher
+from itertools import islice, product
 
 from elsabro.evidence.changes import Changes
 from elsabro.evidence.definitions import Definitions, titles_of
 from elsabro.evidence.results import Case, Results, having
+
+_MIN_LIKENESS = 0.5
+_MAX_TRIED, _MAX_WORDS = 8, 300
+"""They bound the work of comparing one test with others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,22 +63,36 @@ def compare(
 
 def _pair(changes: Changes, gone: list[Case], new: list[Case]) -> dict[str, str]:
     """Give each test that is gone the new one that it has become, if there is one."""
-    paths = [*changes.tests, *changes.code]
+    paths = [*changes.tests, *changes.sources]
     old_source = Definitions(map(changes.old.text, paths))
     new_source = Definitions(map(changes.new.text, paths))
+
+    def is_recognizable(old: Case, moved: Case) -> bool:
+        bodies = product(old_source.of(old)[0], new_source.of(moved)[0])
+        return any(_likeness(*pair) >= _MIN_LIKENESS for pair in islice(bodies, _MAX_TRIED))
+
     pairs: dict[str, str] = {}
-    for marks in (_same_test_elsewhere, _same_body, _same_function):
+    for marks in (_same_test, _same_body, _same_function, _same_title):
         taken = set(pairs.values())
-        pairs |= _match(
-            [case for case in gone if case.id not in pairs],
-            [case for case in new if case.id not in taken],
-            partial(marks, old_source),
-            partial(marks, new_source),
-        )
+        candidates: dict[Hashable, dict[str, Case]] = defaultdict(dict)
+        for case in (case for case in new if case.id not in taken):
+            for mark in marks(new_source, case):
+                candidates[mark][case.id] = case
+        for case in (case for case in gone if case.id not in pairs):
+            alike = (c for mark in marks(old_source, case) for c in candidates[mark].values())
+            fitting = (
+                c
+                for c in islice(alike, _MAX_TRIED)
+                if marks is not _same_title or is_recognizable(case, c)
+            )
+            if match := next(fitting, None):
+                pairs[case.id] = match.id
+                for mark in marks(new_source, match):
+                    del candidates[mark][match.id]
     return pairs
 
 
-def _same_test_elsewhere(source: Definitions, case: Case) -> Iterable[Hashable]:
+def _same_test(source: Definitions, case: Case) -> Iterable[Hashable]:
     """The title and the body. A test whose source is not found, as a generated one, has no body."""
     return [(next(titles_of(case)), body) for body in sorted(source.of(case)[0]) or [""]]
 
@@ -88,23 +108,11 @@ def _same_function(source: Definitions, case: Case) -> Iterable[Hashable]:
     return [(case.suite, title)] if parameters and not parameters.startswith("[#") else []
 
 
-def _match(
-    gone: list[Case],
-    new: list[Case],
-    old_marks: Callable[[Case], Iterable[Hashable]],
-    new_marks: Callable[[Case], Iterable[Hashable]],
-) -> dict[str, str]:
-    """Pair tests that share a mark, each at most once."""
-    candidates: dict[Hashable, list[str]] = defaultdict(list)
-    for case in reversed(new):
-        for mark in new_marks(case):
-            candidates[mark].append(case.id)
-    pairs: dict[str, str] = {}
-    for case in gone:
-        for waiting in (candidates[mark] for mark in old_marks(case)):
-            while waiting and waiting[-1] in pairs:
-                waiting.pop()
-            if waiting:
-                pairs[waiting.pop()] = case.id
-                break
-    return {old: new for new, old in pairs.items()}
+def _same_title(source: Definitions, case: Case) -> Iterable[Hashable]:
+    """A test may be edited as it moves, just as it may be edited where it is."""
+    return [next(titles_of(case))]
+
+
+def _likeness(one: str, other: str) -> float:
+    first, second = (re.findall(r"\w+", body)[:_MAX_WORDS] for body in (one, other))
+    return SequenceMatcher(None, first, second, autojunk=False).ratio()

@@ -11,12 +11,12 @@ _HEAD = re.compile(
         (?:async\ )?def\ (?P<python>test\w*)
       | func\ (?:\([^)\n]*\)\ )?(?P<go>(?:Test|Example|Fuzz)\w*)
       | (?:\#\[(?:\w+::)*test\b.*\]|@Test)\s+(?:[#@].*\s+)*(?:\w+\ )*(?:fn|void|fun)\ (?P<marked>\w+)
-      | (?:it|test)(?:\.\w+)*[(\ ]\s*(?P<quote>['"`])(?P<title>(?:\\.|.)*?)(?P=quote)
+      | (?:it|test)(?:\.\w+)*[(\ ]\s*(?P<quote>['"`])(?P<title>(?:\\.|[^\\\n])*?)(?P=quote)
     )""",
     re.MULTILINE | re.VERBOSE,
 )
 _EXAMPLE = re.compile(r"^[ \t]*>>> .*(?:\n[ \t]*(?!>>>|\"\"\"|''')\S.*)*", re.MULTILINE)
-_LAYOUT = re.compile(r"""[\s,;'"`]|\bself\b|-> None""")
+_TOKEN = re.compile(r"""\b(?:self|None(?=:))\b|->|(\w+|[^\s,;'"`])""")
 
 
 class Definitions:
@@ -27,7 +27,7 @@ class Definitions:
         """By title. Layout and quotes are left out, so a formatter changes no body."""
         for text in texts:
             for title, body in _tests_in(text):
-                self.bodies[title].add(_LAYOUT.sub("", body))
+                self.bodies[title].add(_tokens(body))
 
     def of(self, case: Case) -> tuple[set[str], str]:
         """The bodies that a test may have, and what follows its title, such as its parameters."""
@@ -48,7 +48,7 @@ def titles_of(case: Case) -> Iterator[tuple[str, str]]:
 
 
 def doctest_examples(text: str) -> set[str]:
-    return {_LAYOUT.sub("", example) for example in _EXAMPLE.findall(text)}
+    return {_tokens(example) for example in _EXAMPLE.findall(text)}
 
 
 def _tests_in(text: str) -> Iterator[tuple[str, str]]:
@@ -58,3 +58,7 @@ def _tests_in(text: str) -> Iterator[tuple[str, str]]:
         body = block.match(text, head.end())
         title = head["python"] or head["go"] or head["marked"] or head["title"]
         yield re.sub(r"\\(.)", r"\1", title), body[0] if body else ""
+
+
+def _tokens(text: str) -> str:
+    return " ".join(filter(None, _TOKEN.findall(text)))

@@ -15,32 +15,43 @@ from elsabro.workspace.dependencies.auditing import (
 @dataclass(frozen=True, slots=True)
 class Dependencies:
     paths: list[str] = field(default_factory=list)
-    fingerprint: Fingerprint | None = None
+    fingerprint: Fingerprint = field(default_factory=Fingerprint)
     from_workspace: bool = False
     lost: list[str] = field(default_factory=list)
     """The run began with these, and they are nowhere to be had."""
     may_be_tampered: bool = False
     """True if they changed while agents could write to them."""
 
+    def survive_in(self, later: "Dependencies") -> bool:
+        """False if some were removed by the time of a later look."""
+        same_place = (self.paths, self.from_workspace) == (later.paths, later.from_workspace)
+        return same_place and self.fingerprint.files <= later.fingerprint.files
 
-def choose(
-    checkout: Path,
-    present: list[str],
-    given: tuple[Path, Sequence[str], Path] | None,
-    began_at: float,
-) -> Dependencies:
-    """Prefer the checkout's. If the user has since removed or replaced those, take the workspace's
-    copies, unless a step has changed them.
 
-    `present` is what the checkout has. `given` is the run's workspace, the paths that it was given
-    and the record of them. It is None for a run in place.
+@dataclass(frozen=True, slots=True)
+class Copies:
+    """The dependencies that a run's workspace was given."""
+
+    folder: Path
+    paths: Sequence[str]
+    record: Path
+    links: Sequence[str]
+    """The paths that it shares with the checkout instead."""
+
+
+def choose(checkout: Path, present: list[str], copies: Copies | None, began: float) -> Dependencies:
+    """Prefer those that are `present` in the checkout. If the user has since removed or replaced
+    them, take the workspace's copies, unless a step has changed these. A run in place has none.
     """
     found = fingerprint(checkout, present)
-    if given is None:
-        return Dependencies(present, found, may_be_tampered=found.last_change_ns > began_at * 1e9)
-    workspace, paths, record = given
-    if originals_remain(checkout, paths, record):
-        return Dependencies(present, found)
-    if copies_are_unchanged(workspace, paths, record):
-        return Dependencies(list(paths), fingerprint(workspace, paths), from_workspace=True)
-    return Dependencies(present, found, lost=[path for path in paths if path not in present])
+    links = [Path(link) for link in copies.links] if copies else [Path()]
+    exposed = [path for path in present if any(map(Path(path).is_relative_to, links))]
+    changed_at = (found if exposed == present else fingerprint(checkout, exposed)).last_change_ns
+    tampered = changed_at > began * 1e9
+    if copies is None or originals_remain(checkout, copies.paths, copies.record):
+        return Dependencies(present, found, may_be_tampered=tampered)
+    if copies_are_unchanged(copies.folder, copies.paths, copies.record):
+        own = fingerprint(copies.folder, copies.paths)
+        return Dependencies([*copies.paths], own, from_workspace=True, may_be_tampered=tampered)
+    lost = [path for path in copies.paths if path not in present]
+    return Dependencies(present, found, lost=lost, may_be_tampered=tampered)

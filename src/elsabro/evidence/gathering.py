@@ -62,7 +62,7 @@ async def verify(overrides: Mapping[str, Any], declared: Declarations) -> Eviden
     if double := engine.test_double():
         given = await double()
         made = Evidence("failed" if given["exitCode"] else "verified")
-        return _scripted(given, made).declaring(declared)
+        return await engine.publish_scripted(_scripted(given, made).declaring(declared))
     host = Host()
     checks = await _settle_checks(host, overrides)
 

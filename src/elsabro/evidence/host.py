@@ -12,15 +12,16 @@ import msgspec
 
 from elsabro import durable
 from elsabro.durable import note
-from elsabro.engine.files import Folder
+from elsabro.engine.files import Folder, watched
 from elsabro.engine.scope import current
 from elsabro.engine.steps.limits import TimeLimit
 from elsabro.engine.workspaces import building
 from elsabro.engine.workspaces.stored import environment
 from elsabro.engine.workspaces.workspace import Workspace
-from elsabro.evidence.dependencies import Dependencies, choose
+from elsabro.evidence.dependencies import Copies, Dependencies, choose
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import EvidenceGathered
+from elsabro.model.evidence import Evidence
 from elsabro.model.ids import TreeId
 from elsabro.model.values import Json, convert
 from elsabro.processes import Launcher, argv_of
@@ -139,9 +140,11 @@ class Host:
             return None, Dependencies()
         await checkout.scan(run.settings)
         present = await building.find_dependencies(run, checkout)
-        own = await workspace.enter() if workspace else None
-        given = own and workspace and (own.path, own.dependencies, workspace.site.dependency_record)
-        found = await self.in_thread(choose, checkout.path, present, given, run.state.created_at)
+        own = copies = None
+        if workspace:
+            own, links = await workspace.enter(), run.settings.workspace.link
+            copies = Copies(own.path, own.dependencies, workspace.site.dependency_record, links)
+        found = await self.in_thread(choose, checkout.path, present, copies, run.state.created_at)
         return own if found.from_workspace else checkout, found
 
     @asynccontextmanager
@@ -215,6 +218,19 @@ def test_double() -> Callable[[], Awaitable[Json]] | None:
     double = scope.run.runtime.test_double
     action = double.action(scope.node, None) if double else None
     return partial(durable.step, "checks", None, action) if action else None
+
+
+async def publish_scripted(evidence: Evidence) -> Evidence:
+    """Make evidence that a test double gave the run's own."""
+    scope = current()
+    run, place = scope.run, scope.options.folder
+
+    async def publish() -> None:
+        tree = await place.record(run, scope.key) if watched(run) else None
+        run.emit(EvidenceGathered(tree, evidence, evidence, basis=""))
+
+    await durable.step("verdict", evidence, publish)
+    return evidence
 
 
 def _file_name(text: str) -> str:

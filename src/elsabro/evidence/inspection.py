@@ -18,7 +18,8 @@ _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|ACCESS_KEY|PRIVATE_KEY|TOKEN|SECRET|P
 _MIN_SECRET_LENGTH = 12
 _TEST_RUNNER = re.compile(
     r"""^\s*(import|from)\s+(_?pytest|pluggy|unittest)\b|['"]_?pytest['".]|PYTEST_\w+
-      | ['"](vitest|@vitest/\w+|@jest/\w+)['"]|\b(VITEST|JEST_WORKER_ID)\w*|\bglobal(This)?\.expect\b
+      | ['"](vitest|@vitest/\w+|@jest/\w+)['"]|\b(VITEST|JEST_WORKER_ID)\w*|__vitest|\bexpect\??\.extend\b
+      | (\bglobal(This)?\.|(?<![\w.]))(before|after)(Each|All)(\?\.)?\(
       | ^\s*(import\s+)?"testing"$|"-?test\.(v|run)"
     """,
     re.MULTILINE | re.VERBOSE,
@@ -87,7 +88,7 @@ def inline_tests(
         return found | {"": doctest_examples(text) if path in with_doctests else set()}
 
     gained, edited = [], []
-    for path in changes.code:
+    for path in changes.sources:
         old, new = (tests_in(path, side.text(path)) for side in (changes.old, changes.new))
         if any(bodies - old.get(title, set()) for title, bodies in new.items()):
             gained.append(path)

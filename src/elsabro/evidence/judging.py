@@ -134,7 +134,7 @@ def _proof(found: Findings) -> Remarks:
         found.on_old_code.test,
         found.after.test,
     )
-    if found.failed or not changes.code:
+    if found.failed:
         return
     inline, edited = inspection.inline_tests(changes, found.before.results, found.after.results)
     if edited:
@@ -142,6 +142,8 @@ def _proof(found: Findings) -> Remarks:
             "Tests inside source files changed, so their originals were not run on the new code."
         )
         yield flag("UNCHECKED", message, edited)
+    if not changes.code:
+        return
     if old and after:
         explained = having(after.results, "failed") | after.flaky_tests
         failing = having(old.results, "failed")

@@ -111,7 +111,7 @@ class Parts:
                 commands = {INSTALL: checks.install} | commands
             async with host.copy(tree, source) as copy:
                 # The user may have been cleaning the checkout while it was copied.
-                if (await host.dependencies())[1] == dependencies:
+                if dependencies.survive_in((await host.dependencies())[1]):
                     outcomes = {}
                     for name, command in commands.items():
                         outcomes[name] = await run_check(copy, name, command, checks)

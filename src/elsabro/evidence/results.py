@@ -34,7 +34,7 @@ Results = dict[str, Case]
 _GO_TEST = re.compile(r"^ *--- (PASS|FAIL|SKIP): (\S+) \(")
 _GO_PACKAGE = re.compile(r"^(ok  |FAIL)\t(\S+)")
 _CARGO_TARGET = re.compile(r"^ +(?:Running (?:unittests )?(\S+) \(.*/(.+)-\w+\)|Doc-tests (\S+))$")
-_CARGO_TEST = re.compile(r"^test (.+?)(?: \(line \d+\))?(?: - [a-z ]+)? \.\.\. (ok|FAILED|ignored)")
+_CARGO_TEST = re.compile(r"^test (.+) \.\.\. (ok|FAILED|ignored)")
 _JEST_REPORT = '{"numFailedTestSuites":'
 _UNEXPECTED_PASS = re.compile(r"^XPASS (\S.*?)(?: - .*| ?)$", re.MULTILINE)
 _PASSING_LINE = re.compile(r"=== (RUN|PAUSE|CONT) | *--- PASS: |test .* \.\.\. ok$")
@@ -131,7 +131,8 @@ def _cargo(lines: list[str]) -> list[Case] | None:
         if target := _CARGO_TARGET.match(line):
             suite = f"{target[2]} {target[1]}" if target[1] else f"{target[3]} doc"
         elif suite and (test := _CARGO_TEST.match(line)):
-            cases.append(Case(suite, test[1], _OUTCOMES.get(test[2], "skipped")))
+            name = re.sub(r" \(line \d+\)", "", test[1])  # a doctest's, which any edit shifts
+            cases.append(Case(suite, name, _OUTCOMES.get(test[2], "skipped")))
     return cases if suite else None
 
 

@@ -171,8 +171,8 @@ class FilesChanged(BaseEvent, tag="files.changed"):
 
 
 class EvidenceGathered(BaseEvent, tag="evidence.gathered"):
-    tree: TreeId
-    """The files that it holds for."""
+    tree: TreeId | None
+    """The files that it holds for. None in a dry run."""
     evidence: Evidence
     measured: Evidence
     """The same without the flow's declarations, for a later `verify` with the same `basis`."""

@@ -129,7 +129,7 @@ class Evidence(Struct, frozen=True):
         flags = [*(flag for flag in self.flags if flag.code not in excused), *declared.flags]
         notes = [f"Declared a refactoring. {f.message}" for f in self.flags if f.code in excused]
         verdict = "blocked" if declared.blocked else self.verdict
-        if verdict in ("attention", "verified"):
+        if verdict in ("attention", "verified") and flags != self.flags:
             verdict = "attention" if flags else "verified"
         return replace(
             self, verdict=verdict, flags=flags, notes=self.notes + notes, reason=declared.blocked

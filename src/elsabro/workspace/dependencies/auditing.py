@@ -9,15 +9,16 @@ from typing import NamedTuple
 from elsabro.workspace.dependencies.inventory import Inventory, Status
 from elsabro.workspace.dependencies.record import Record, as_roots
 from elsabro.workspace.dependencies.relocation import stands_for_target
+from elsabro.workspace.ignore import outward
 
-CACHE = re.compile(rb"(?:^|/)(?:__pycache__|node_modules/\.(?:cache|vite|vite-temp))(?:/|$)")
+CACHE = re.compile(rb"(?:^|/)(?:__pycache__|node_modules/\.(?:cache|tmp|vite|vite-temp))(?:/|$)")
 
 
 class Fingerprint(NamedTuple):
     """It differs after any file has been added, changed or removed."""
 
-    files: int
-    last_change_ns: int
+    files: int = 0
+    last_change_ns: int = 0
 
 
 def fingerprint(folder: Path, paths: Sequence[str]) -> Fingerprint:
@@ -43,5 +44,5 @@ def _changes(
     top, roots = os.path.realpath(bytes(folder)), as_roots(paths)
     links = {root for root in roots if stands_for_target(top, root, roots)}
     for path, old, new in Inventory.take(top, roots, links).changes_since(Inventory(earlier)):
-        if not CACHE.search(path):
+        if not (CACHE.search(path) or roots.isdisjoint(outward(path))):
             yield old, new
