@@ -8,7 +8,7 @@ in a process of its own, which may be killed. After each one, every invariant is
 | `nodes` | Node types, each as a file's node, as Python and as a model | Subclass `Node` |
 | `actions` | What a person does | Subclass `Action` |
 | `invariants` | What must hold after every action | Write a function under `@invariant` |
-| `scenarios` | Random scenarios, and the crash at every commit | |
+| `scenarios` | Random ones, every checkpoint restored, every commit crashed | |
 | `world` | One scenario's project, and the model of what has happened in it | |
 | `flows`, `effects` | Generating and writing flows; the calls that they make | |
 | `processes`, `observation` | Running and killing an action; reading what it left | |

@@ -27,9 +27,11 @@ def parse():
     random.add_argument("--length", type=int, default=14, help="random actions for each")
     random.add_argument("--timed", action="store_true", help="also kill between commits")
     commits = commands.add_parser("commits", help="a crash at every commit of one flow")
-    commits.add_argument("--kind", nargs="+", choices=KINDS, default=KINDS)
-    commits.add_argument("--place", nargs="+", choices=PLACES, default=PLACES)
     commits.add_argument("--side", nargs="+", choices=_SIDES, default=_SIDES)
+    restores = commands.add_parser("restores", help="a restore of every checkpoint of one flow")
+    for command in (commits, restores):
+        command.add_argument("--kind", nargs="+", choices=KINDS, default=KINDS)
+        command.add_argument("--place", nargs="+", choices=PLACES, default=PLACES)
     return parser.parse_args()
 
 
@@ -40,6 +42,10 @@ def plan(options, folder):
         for seed in range(options.seed, options.seed + options.count):
             arguments = f"--seed {seed} --length {options.length}" + " --timed" * options.timed
             yield arguments, partial(play, seed)
+    elif options.command == "restores":
+        for case in itertools.product(options.kind, options.place):
+            arguments = "--kind {} --place {}".format(*case)
+            yield arguments, partial(scenarios.restore_every_checkpoint, folder, *case)
     else:
         for case in itertools.product(options.kind, options.place, options.side):
             arguments = "--kind {} --place {} --side {}".format(*case)

@@ -338,7 +338,10 @@ class HandEdit(Action):
             file.write(line)
         # In place, nothing can tell a person's edit from that of a call which a crash cut short.
         unclear = world.place == "inPlace" and _call_was_cut_short(seen)
-        world.edits.append(Edit(line, self.path, self.place, self.place == "workspace" or unclear))
+        edit = Edit(line, self.path, self.place, self.place == "workspace" or unclear)
+        if self.place == "workspace" and world.restore_is_unfinished:
+            edit.place = "checkpoint"
+        world.edits.append(edit)
 
 
 def _call_was_cut_short(seen):

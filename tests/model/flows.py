@@ -49,6 +49,10 @@ def with_every_type():
     ]
 
 
+def with_gates():
+    return [nodes.Gate("n1"), nodes.Writer("n2", NOTES), nodes.Destructive("n3")]
+
+
 def write(flow, kind, folder):
     """Write the flow into `folder`, and return what `Project.run` is to be given."""
     if kind == "python":

@@ -180,7 +180,7 @@ def no_line_of_the_persons_is_lost(world, step):
         patch = world.ask(lambda project: project.diff()).patch.decode()
         for edit in by_place["workspace"]:
             expect(f"+{edit.line}" in patch, f"{edit} is gone from the run's changes.")
-    if by_place["checkpoint"] and step.restored:
+    if by_place["checkpoint"] and step.action.perform and not world.restore_is_unfinished:
         patches = world.ask(lambda project: _all_checkpoints(project, step.after.checkpoints))
         for edit in by_place["checkpoint"]:
             found = edit.line in patches or _holds(step.after.checkout, edit)

@@ -164,7 +164,10 @@ class Destructive(Node):
 
 @dataclass
 class Gate(Node):
-    """A function behind an approval or confirmation, or behind its node's own `before` gate."""
+    """A function behind an approval, a confirmation or a `before` gate.
+
+    It is in a phase, so that there is a checkpoint between the answer and the call.
+    """
 
     type: Literal["approval", "confirmation", "before"] = "approval"
     weight = 3
@@ -178,14 +181,16 @@ class Gate(Node):
         return {"type": type, "display": {"title": self.id + at}}
 
     def written(self, at, files):
+        phase = {"id": f"do_{self.id}", "type": "phase", "nodes": [self.python_node(at)]}
         if self.type == "before":
-            return [self.python_node(at, interrupt={"before": self._question(at)})]
-        return [{"id": f"ask_{self.id}", **self._question(at)}, self.python_node(at)]
+            return [phase | {"interrupt": {"before": self._question(at)}}]
+        return [{"id": f"ask_{self.id}", **self._question(at)}, phase]
 
     async def run(self, ctx, at):
         if (await ctx.ask(self._question(at))).response not in ("approve", "confirm"):
             raise Refused(self.id + at)
-        await self.python_step(ctx, at)
+        async with ctx.phase(f"do_{self.id}"):
+            await self.python_step(ctx, at)
 
     def calls(self, at, lane):
         yield Call(self.id + at, lane, gate="approval")

@@ -33,17 +33,17 @@ class Observation:
 
     def subject(self, question):
         """The label of the call that a question is about, or else its trigger."""
+        asked = {e["interrupt"]["id"]: e for e in self.log if e["type"] == "interrupt.asked"}
+        event = asked[question.id]
         if question.trigger == "outcome_unknown":  # it shows no label, but its confirmation did
-            keys = {e["interrupt"]["id"]: e["key"] for e in self.log if "interrupt" in e}
-            question = max(
-                (q for q in self.history if q.trigger == "destructive_action"),
-                key=lambda q: len(os.path.commonpath([keys[q.id], keys[question.id]])),
+            event = max(
+                (e for e in asked.values() if e["interrupt"]["trigger"] == "destructive_action"),
+                key=lambda e: len(os.path.commonpath([e["key"], asked[question.id]["key"]])),
             )
-        if question.trigger == "destructive_action":
-            return LABEL.findall(question.display.content)[-1]
-        return (
-            question.display.title if LABEL.fullmatch(question.display.title) else question.trigger
-        )
+        trigger, display = event["interrupt"]["trigger"], event["interrupt"]["display"]
+        if trigger == "destructive_action":
+            return LABEL.findall(display["content"])[-1]
+        return display["title"] if LABEL.fullmatch(display["title"]) else trigger
 
     def standing(self, until=None):
         """The events up to number `until` that no restore before then has taken back."""

@@ -1,4 +1,4 @@
-"""The two kinds of scenario: random ones, and a crash at every commit."""
+"""The scenarios: random ones, a restore of every checkpoint, and a crash at every commit."""
 
 import itertools
 import random
@@ -7,7 +7,7 @@ import textwrap
 from contextlib import contextmanager
 
 from model import actions, flows
-from model.actions import ENDED, Answer, HandEdit, Resume, Start
+from model.actions import ENDED, Answer, HandEdit, Restore, Resume, Start, Undo
 from model.effects import NOTES
 from model.invariants import expect
 from model.processes import AfterSeconds, AtCommit, AtNamedCommit, Violation
@@ -56,6 +56,18 @@ def play_random(folder, seed, figures, *, length, timed):
             action = _draw_action(world, chance)
             world.do(action, _draw_crash(chance, timed) if chance.random() < 0.35 else None)
         finish(world)
+
+
+def restore_every_checkpoint(folder, kind, place, figures):
+    """Go back to each checkpoint of a complete run, undo that, go back again, and finish."""
+    setup = Setup(kind, place, flows.with_gates())
+    with scenario(folder / f"{kind}-{place}", setup, figures) as world:
+        finish(world)
+        for index in reversed(range(len(world.seen.checkpoints))):
+            for action in (HandEdit("checkout", "todo.txt"), Restore(index), Undo(), Undo()):
+                world.do(action)
+            finish(world)
+            expect(world.seen.status == "COMPLETE", "The run did not complete.")
 
 
 def _draw_action(world, chance):

@@ -98,6 +98,14 @@ class World:
         self.ledger.touch()
         self.write_flow()
 
+    @property
+    def restore_is_unfinished(self):
+        """True if a kill may have kept a restore from resetting the workspace so far."""
+        for step in reversed(self.steps):
+            if step.restored or (step.action.moves_run and step.succeeded):
+                return bool(step.killed_at)
+        return False
+
     def write_flow(self):
         flow = [*self.setup.flow, *self.added]
         self.flow = flows.write(flow, self.setup.kind, self.folder)
