@@ -9,6 +9,7 @@ in a process of its own, which may be killed. After each one, every invariant is
 | `actions` | What a person does | Subclass `Action` |
 | `invariants` | What must hold after every action | Write a function under `@invariant` |
 | `scenarios` | Random ones, every checkpoint restored, every commit crashed | |
+| `regressions` | Faults that have been found, as short scripts | Write a function under `@script` |
 | `world` | One scenario's project, and the model of what has happened in it | |
 | `flows`, `effects` | Generating and writing flows; the calls that they make | |
 | `processes`, `observation` | Running and killing an action; reading what it left | |

@@ -12,7 +12,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from model import scenarios
+from model import flows, regressions, scenarios
 from model.scenarios import KINDS, PLACES
 
 _SIDES = ("before", "after")
@@ -28,6 +28,8 @@ def parse():
     random.add_argument("--timed", action="store_true", help="also kill between commits")
     commits = commands.add_parser("commits", help="a crash at every commit of one flow")
     commits.add_argument("--side", nargs="+", choices=_SIDES, default=_SIDES)
+    commits.add_argument("--flow", choices=flows.FIXED, default="every-type")
+    commands.add_parser("regressions", help="the scripts of faults that have been found")
     restores = commands.add_parser("restores", help="a restore of every checkpoint of one flow")
     for command in (commits, restores):
         command.add_argument("--kind", nargs="+", choices=KINDS, default=KINDS)
@@ -42,13 +44,16 @@ def plan(options, folder):
         for seed in range(options.seed, options.seed + options.count):
             arguments = f"--seed {seed} --length {options.length}" + " --timed" * options.timed
             yield arguments, partial(play, seed)
+    elif options.command == "regressions":
+        for script in regressions.SCRIPTS:
+            yield "", partial(script, folder / script.__name__)
     elif options.command == "restores":
         for case in itertools.product(options.kind, options.place):
             arguments = "--kind {} --place {}".format(*case)
             yield arguments, partial(scenarios.restore_every_checkpoint, folder, *case)
     else:
-        for case in itertools.product(options.kind, options.place, options.side):
-            arguments = "--kind {} --place {} --side {}".format(*case)
+        for case in itertools.product([options.flow], options.kind, options.place, options.side):
+            arguments = "--flow {} --kind {} --place {} --side {}".format(*case)
             yield arguments, partial(scenarios.crash_at_every_commit, folder, *case)
 
 

@@ -15,6 +15,25 @@ async def flow(ctx):
     await run({flow!r}, ctx, "")
 """
 
+FIXED = {
+    "every-type": [
+        nodes.Secret("n1"),
+        nodes.Phase("n2", [nodes.Command("n3", "retry"), nodes.Command("n4", "linger")]),
+        nodes.Foreach("n5", [nodes.Writer("n6", NOTES)]),
+        nodes.Parallel("n7", [nodes.Gate("n8"), nodes.Question("n9", "decision")]),
+        nodes.Loop("n10", [nodes.Subflow("n11", [nodes.Function("n12")])]),
+        nodes.Route("n13"),
+        nodes.Consensus("n14"),
+        nodes.Gate("n15", "confirmation"),
+        nodes.Question("n16", "error_recovery"),
+        nodes.Question("n17", "checkpoint"),
+        nodes.Destructive("n18"),
+    ],
+    "gates": [nodes.Gate("n1"), nodes.Writer("n2", NOTES), nodes.Destructive("n3")],
+    "one-agent": [nodes.Writer("n1")],
+}
+"""The flows of the scenarios that are not random. Those that write NOTES meet merge conflicts."""
+
 
 def generate(chance):
     """Return a random list of nodes, two groups deep at most."""
@@ -30,27 +49,6 @@ def generate(chance):
 
     flow = draw(0, chance.randint(2, 4))
     return flow if len(nodes.calls(flow)) <= _MAX_CALLS else generate(chance)
-
-
-def with_every_type():
-    """Return a short flow that has every type of node, with a merge conflict among its agents."""
-    return [
-        nodes.Secret("n1"),
-        nodes.Phase("n2", [nodes.Command("n3", "retry"), nodes.Command("n4", "linger")]),
-        nodes.Foreach("n5", [nodes.Writer("n6", NOTES)]),
-        nodes.Parallel("n7", [nodes.Gate("n8"), nodes.Question("n9", "decision")]),
-        nodes.Loop("n10", [nodes.Subflow("n11", [nodes.Function("n12")])]),
-        nodes.Route("n13"),
-        nodes.Consensus("n14"),
-        nodes.Gate("n15", "confirmation"),
-        nodes.Question("n16", "error_recovery"),
-        nodes.Question("n17", "checkpoint"),
-        nodes.Destructive("n18"),
-    ]
-
-
-def with_gates():
-    return [nodes.Gate("n1"), nodes.Writer("n2", NOTES), nodes.Destructive("n3")]
 
 
 def write(flow, kind, folder):

@@ -60,7 +60,7 @@ def play_random(folder, seed, figures, *, length, timed):
 
 def restore_every_checkpoint(folder, kind, place, figures):
     """Go back to each checkpoint of a complete run, undo that, go back again, and finish."""
-    setup = Setup(kind, place, flows.with_gates())
+    setup = Setup(kind, place, flows.FIXED["gates"])
     with scenario(folder / f"{kind}-{place}", setup, figures) as world:
         finish(world)
         for index in reversed(range(len(world.seen.checkpoints))):
@@ -97,13 +97,13 @@ def finish(world, crash=None):
     expect(False, "The run does not come to an end.")
 
 
-def crash_at_every_commit(folder, kind, place, side, figures):
+def crash_at_every_commit(folder, flow, kind, place, side, figures):
     """List the commits of an undisturbed run, and then kill a process at each of them.
 
     One run takes many crashes. A crash hides the commits just behind it, so more runs follow, until
     none is left or an undisturbed run meets none: branches do not always interleave the same way.
     """
-    name, setup = f"{kind}-{place}-{side}", Setup(kind, place, flows.with_every_type())
+    name, setup = f"{flow}-{kind}-{place}-{side}", Setup(kind, place, flows.FIXED[flow])
     crash = AtNamedCommit(side, folder / f"{name}.commits")
 
     def play(number):

@@ -55,6 +55,9 @@ async def _attempt(run: LiveRun, program: Program) -> None:
     try:
         if run.delivery:
             await run.delivery.start()
+        elif run.may_be_edited and files.watched(run):
+            # After a crash, edits that are first seen once a call has started count as the call's.
+            await run.folder.record(run, "")
         run.ready.set()
         if run.runtime.owns_process and files.watched(run):
             os.chdir(run.folder.path)

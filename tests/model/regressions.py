@@ -1,0 +1,32 @@
+"""Faults that random scenarios have found, each cut down to a short script."""
+
+from model.actions import Answer, Fork, HandEdit, Restore, Start
+from model.nodes import Destructive, Question
+from model.processes import AtCommit
+from model.scenarios import scenario
+from model.world import Setup
+
+SCRIPTS = []
+
+
+def script(function):
+    SCRIPTS.append(function)
+    return function
+
+
+@script
+def restoring_a_forks_first_checkpoint_keeps_a_persons_edit(folder, figures):
+    with scenario(folder, Setup("file", "inPlace", [Question("n1")]), figures) as world:
+        for action in (Start(), Fork(-1), HandEdit("checkout", "mine.txt"), Restore(0)):
+            world.do(action)
+
+
+@script
+def an_edit_during_a_pause_is_not_taken_for_that_of_a_killed_call(folder, figures):
+    setup = Setup("file", "inPlace", [Destructive("n1")])
+    for commit in range(2, 6):
+        with scenario(folder.with_suffix(f".{commit}"), setup, figures) as world:
+            world.do(Start())
+            world.do(HandEdit("checkout", "mine.txt"))
+            world.do(Answer("confirm"), AtCommit("before", commit))
+            world.do(Restore(0))
