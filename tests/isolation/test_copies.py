@@ -162,13 +162,15 @@ async def test_python_imports_the_copys_sources_under_an_editable_install(
     (site,) = (workspace / ".venv").glob("lib/*/site-packages")
     (site / "editable.pth").write_text(f"{workspace / 'src'}\nimport hook\n")
     (site / "hook.py").write_text(HOOK.format(origin=str(workspace / "lib/hooked/__init__.py")))
-    (site / "sitecustomize.py").write_text("print('own')")
+    # It goes before the standard library, where a system's Python has a `sitecustomize` too.
+    (tmp_path / "sitecustomize.py").write_text("print('own')")
+    place = "sys.path.index(os.path.dirname(os.__file__))"
+    (site / "own.pth").write_text(f"import os, sys; sys.path.insert({place}, {str(tmp_path)!r})")
     script = """echo "WHERE = 'copy'" | tee src/pathed/inner.py > lib/hooked/inner.py"""
     test = ".venv/bin/python -c 'import pathed, hooked; print(pathed.WHERE, hooked.WHERE)'"
     branch = phase("it", agent("edit", script), {"id": "test", "type": "shell", "run": test})
     run = await project.run(flow(workspace, parallel(branch, agent("other", "true"))))
-    assert run.nodes["test"].output["stdout"].split()[-2:] == ["copy", "copy"]
-    assert "own" in run.nodes["test"].output["stdout"] or sys.base_prefix == "/usr"
+    assert run.nodes["test"].output["stdout"].split() == ["own", "copy", "copy"]
 
 
 async def test_a_file_that_a_branch_only_has_ignored_is_not_deleted(project, workspace):
