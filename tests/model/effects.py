@@ -18,6 +18,9 @@ NOTES = "notes.txt"
 LABEL = re.compile(r"\bn\d+(?:-\w+)*")
 TOKEN = re.compile(r"<n[\w-]+@[\d.]+>")
 
+LISTENERS = []
+"""Each is called with the label of a call that has begun in this process."""
+
 _numbers = itertools.count(1)
 
 
@@ -43,6 +46,8 @@ def step(label):
     token = f"<{label}@{os.environ['MODEL_PROCESS']}.{next(_numbers)}>"
     with open(os.environ["MODEL_LEDGER"], "a") as ledger:
         ledger.write(f"{token} 0\n")
+    for listener in LISTENERS:
+        listener(label)
     return token
 
 

@@ -28,6 +28,7 @@ FIXED = {
         nodes.Question("n16", "error_recovery"),
         nodes.Question("n17", "checkpoint"),
         nodes.Destructive("n18"),
+        nodes.Verify("n19"),
     ],
     "gates": [nodes.Gate("n1"), nodes.Writer("n2", NOTES), nodes.Destructive("n3")],
     "one-agent": [nodes.Writer("n1")],

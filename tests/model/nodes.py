@@ -259,6 +259,19 @@ class Route(Node):
         return [Call(f"{self.id}{at}-{count}", lane) for count in range(2)]
 
 
+class Verify(Node):
+    """The project's checks. Runs share their results, so the model does not count them as calls."""
+
+    def written(self, at, files):
+        return [{"id": self.id, "type": "verify", "test": "true"}]
+
+    async def run(self, ctx, at):
+        await ctx.verify(name=self.id, test="true")
+
+    def calls(self, at, lane):
+        return []
+
+
 class _Team(Node):
     def written(self, at, files):
         team = {"pattern": self.pattern, "task": self.id + at, "config": self.config}

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import importlib
+import itertools
 import os
 import pickle
 import re
@@ -63,6 +64,9 @@ class Crash:
     def on_event(self, run, event):
         """Called in the process with each event of a run."""
 
+    def on_call(self, label):
+        """Called in the process in the middle of each function and agent."""
+
     def now(self, where):
         """Freeze the process, so that its parent can list its children before killing it."""
         _report(where)
@@ -86,6 +90,18 @@ class AtCommit(Crash):
 
 
 @dataclass
+class InCall(Crash):
+    number: int
+
+    def arm(self, name):
+        self._numbers = itertools.count(1)
+
+    def on_call(self, label):
+        if next(self._numbers) == self.number:
+            self.now(self)
+
+
+@dataclass
 class AfterSeconds(Crash):
     """This reaches the moments between commits, but a seed does not reproduce it exactly."""
 
@@ -96,8 +112,8 @@ class AfterSeconds(Crash):
 
 
 @dataclass
-class AtNamedCommit(Crash):
-    """At the first commit that is among `wanted`. The name of each commit is added to `journal`.
+class AtNamedPoint(Crash):
+    """At the first commit or call that is among `wanted`. The name of each is added to `journal`.
 
     A commit is named by the last event of a step before it, and by how many came in between. Unlike
     its number, that name does not depend on the crashes before it.
@@ -115,13 +131,19 @@ class AtNamedCommit(Crash):
         if key := getattr(event, "key", None):
             self._anchor, self._count = f"{type(event).__name__} {_DIGEST.sub('*', key)}", 0
 
+    def on_call(self, label):
+        self._reach(f"in {label}")
+
     def _on_commit(self, side):
         if side == self.side:
             self._count += 1
-            if (name := f"{side} commit {self._count} since {self._anchor}") in self.wanted:
-                self.now(name)
-            with self.journal.open("a") as journal:
-                journal.write(f"{name}\n")
+            self._reach(f"{side} commit {self._count} since {self._anchor}")
+
+    def _reach(self, name):
+        if name in self.wanted:
+            self.now(name)
+        with self.journal.open("a") as journal:
+            journal.write(f"{name}\n")
 
 
 _reports = None

@@ -10,7 +10,7 @@ from model import actions, flows
 from model.actions import ENDED, Answer, HandEdit, Restore, Resume, Start, Undo
 from model.effects import NOTES
 from model.invariants import expect
-from model.processes import AfterSeconds, AtCommit, AtNamedCommit, Violation
+from model.processes import AfterSeconds, AtCommit, AtNamedPoint, InCall, Violation
 from model.world import Setup, World
 
 KINDS = ("file", "python")
@@ -80,6 +80,8 @@ def _draw_action(world, chance):
 def _draw_crash(chance, timed):
     if timed and chance.random() < 0.5:
         return AfterSeconds(round(chance.expovariate(1 / 0.05), 4))
+    if chance.random() < 0.2:
+        return InCall(chance.randint(1, 3))
     return AtCommit(chance.choice(["before", "after"]), 1 + int(chance.expovariate(1 / 7)))
 
 
@@ -92,19 +94,19 @@ def finish(world, crash=None):
         if seen.status == "FAILED" and seen.run.error.details.get("exception") == "Refused":
             return
         action = Answer.going_on(world) if seen.questions else Resume() if seen.run else Start()
-        if commit := world.do(action, crash).killed_at:
-            crash.wanted.remove(commit)
+        if point := world.do(action, crash).killed_at:
+            crash.wanted.remove(point)
     expect(False, "The run does not come to an end.")
 
 
 def crash_at_every_commit(folder, flow, kind, place, side, figures):
-    """List the commits of an undisturbed run, and then kill a process at each of them.
+    """List the commits and calls of an undisturbed run, and then kill a process at each of them.
 
     One run takes many crashes. A crash hides the commits just behind it, so more runs follow, until
     none is left or an undisturbed run meets none: branches do not always interleave the same way.
     """
     name, setup = f"{flow}-{kind}-{place}-{side}", Setup(kind, place, flows.FIXED[flow])
-    crash = AtNamedCommit(side, folder / f"{name}.commits")
+    crash = AtNamedPoint(side, folder / f"{name}.points")
 
     def play(number):
         with scenario(folder / f"{name}-{number}", setup, figures) as world:
@@ -115,8 +117,8 @@ def crash_at_every_commit(folder, flow, kind, place, side, figures):
 
     play(0)
     crash.wanted = set(crash.journal.read_text().splitlines())
-    figures["commits"] += len(crash.wanted)
+    figures["points"] += len(crash.wanted)
     for number in itertools.count(1):
         if not (crash.wanted and play(number)):
             break
-    figures["commitsNotMetAgain"] += len(crash.wanted)
+    figures["pointsNotMetAgain"] += len(crash.wanted)

@@ -32,7 +32,7 @@ def test_random_actions_on_random_flows_break_no_promise():
 )
 def test_a_crash_at_every_commit_breaks_no_promise(flow, kind, side):
     figures = play("commits", "--flow", flow, "--kind", kind, "--place", "isolated", "--side", side)
-    assert figures["kills"] > 0.8 * figures["commits"] > 10
+    assert figures["kills"] > 0.8 * figures["points"] > 10
 
 
 @pytest.mark.parametrize(("kind", "place"), [("file", "isolated"), ("python", "inPlace")])

@@ -158,6 +158,7 @@ class World:
 
     async def _perform(self, action, crash):
         os.environ |= {"MODEL_LEDGER": str(self.ledger), "MODEL_PROCESS": str(len(self.script))}
+        effects.LISTENERS.append(crash.on_call)
         crash.arm(action.name(self))
         async with self.open(on_event=crash.on_event) as project:
             try:
