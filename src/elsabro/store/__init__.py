@@ -1,7 +1,7 @@
 """Where everything is kept. All SQL is here, as functions over a transaction.
 
 Tables     `runs`, `events`, `interrupts`, `checkpoints`, `leases` and `shared`, as `schema`
-           defines them; `blobs` is a database of its own
+           defines them; `tasks` lie in `shared`, and `blobs` is a database of its own
 Queries    `lookup` finds an id by its start, and `revisions` tells that something has changed
 Writing    `writer` has all that is ready share one commit
 Databases  `database` is what they must offer: `sqlite` with `locks`, and `postgres` with
