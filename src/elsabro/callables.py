@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from elsabro.model.errors import BadInput, did_you_mean
@@ -73,7 +73,8 @@ def _load_file(path: Path) -> ModuleType:
 
 async def call(threads: Threads, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Await an async function; run a plain one in a thread."""
-    if inspect.iscoroutinefunction(function):
+    is_async = type(function) is FunctionType and function.__code__.co_flags & inspect.CO_COROUTINE
+    if is_async or inspect.iscoroutinefunction(function):  # which is slow, and knows more kinds
         return await function(*args, **kwargs)
     result = await threads.run(partial(function, *args, **kwargs))
     return await result if hasattr(result, "__await__") else result

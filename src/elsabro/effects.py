@@ -16,6 +16,8 @@ class SharedEffect:
 
     def acquire(self, holder: object) -> None:
         """Doing so again for the same holder changes nothing."""
+        if holder in self._holders:
+            return
         with self._lock:
             if not self._holders:
                 self._undo.enter_context(self._effect())

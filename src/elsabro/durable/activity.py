@@ -47,7 +47,7 @@ class Activity:
         self._parked: dict[str, dict[asyncio.Future[None], Task | None]] = {}
         self._reason: str | None = None
         self._watch: asyncio.Handle | None = None
-        self._loop = asyncio.get_running_loop()
+        self.loop = asyncio.get_running_loop()
 
     @property
     def parked_keys(self) -> set[str]:
@@ -66,11 +66,11 @@ class Activity:
 
     async def park(self, key: str, reason: str | None) -> None:
         """Wait until `wake(key)`. `reason` is shown if the run pauses."""
-        future, waiters = self._loop.create_future(), self._parked.setdefault(key, {})
+        future, waiters = self.loop.create_future(), self._parked.setdefault(key, {})
         waiters[future] = asyncio.current_task()
         self._reason = reason or self._reason
         if self._watch is None:
-            self._look_again(0, soon=hasattr(self._loop, "_ready"))
+            self._look_again(0, soon=hasattr(self.loop, "_ready"))
         try:
             await future
         finally:
@@ -93,9 +93,9 @@ class Activity:
     def _look_again(self, quiet_polls: int, *, soon: bool = False) -> None:
         look, context = partial(self._look, self._state.seq, quiet_polls), contextvars.Context()
         if soon:
-            self._watch = self._loop.call_soon(look, context=context)
+            self._watch = self.loop.call_soon(look, context=context)
         else:
-            self._watch = self._loop.call_later(_POLL_SECONDS, look, context=context)
+            self._watch = self.loop.call_later(_POLL_SECONDS, look, context=context)
 
     def _look(self, seq: int, quiet_polls: int) -> None:
         if not self._parked:
@@ -130,6 +130,4 @@ class Activity:
         A finished task wakes its parent through the callbacks of `gather` or `wait`, and only the
         loop's queue shows those. Where a loop hides it, they have had a whole poll to run.
         """
-        return any(
-            self._is_ours(handle._context) for handle in [*getattr(self._loop, "_ready", ())]
-        )
+        return any(self._is_ours(handle._context) for handle in [*getattr(self.loop, "_ready", ())])

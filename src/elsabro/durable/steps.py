@@ -61,7 +61,7 @@ async def step(
     destructive = options.irreversible and kind in CALLS
     start = StepStarted(key, kind, node, fingerprint, agent, options.listed, destructive)
     append(run, start)
-    run.activity.steps[key] = asyncio.current_task()
+    run.activity.steps[key] = asyncio.current_task(run.activity.loop)
     token = CURRENT.set(scope.child(key, node, in_step=True))
     cause = None
     try:

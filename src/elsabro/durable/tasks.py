@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from elsabro.durable import wait_for
 from elsabro.durable.activity import Task
 from elsabro.durable.run import RUN
-from elsabro.durable.scope import CURRENT, Scope, current
+from elsabro.durable.scope import CURRENT, Scope, current, inside
 
 T = TypeVar("T")
 
@@ -24,8 +24,9 @@ def spawn(scope: Scope, work: Coroutine[Any, Any, T], parent: Task | None) -> as
     """Run engine code in a task of its own, in `scope`. Its `parent` waits for it with `join`."""
     context, activity = contextvars.copy_context(), scope.run.activity
     context.run(CURRENT.set, scope)
-    context.run(RUN.set, scope.run)
-    task = asyncio.Task(work, context=context)
+    if parent is None:
+        context.run(RUN.set, scope.run)
+    task = asyncio.Task(work, loop=activity.loop, context=context)
     activity.add(task, parent)
     activity.in_engine.add(task)
     return task
@@ -67,28 +68,29 @@ def flow_code() -> Iterator[None]:
 
 
 async def run_flow_code(function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
-    with flow_code():
+    """Await a user's function. This is `flow_code`, at less cost for each branch of a group."""
+    activity = current().run.activity
+    task = asyncio.current_task(activity.loop)
+    activity.in_engine.discard(task)
+    try:
         return await function(*arguments)
+    finally:
+        activity.in_engine.add(task)
 
 
-class engine_code:
-    """`with engine_code():` enters the engine from flow code."""
-
-    __slots__ = ("_in_engine", "_task", "_token")
-
-    def __enter__(self) -> None:
-        scope, task = current(), asyncio.current_task()
-        self._in_engine = None if task in (tasks := scope.run.activity.in_engine) else tasks
-        self._task, self._token = task, None
-        tasks.add(task)
-        if scope.run.state.keys_depend_on_python:
-            self._token = CURRENT.set(_within_waits(scope))
-
-    def __exit__(self, *raised: object) -> None:
-        if self._in_engine is not None:
-            self._in_engine.discard(self._task)
-        if self._token:
-            CURRENT.reset(self._token)
+@contextmanager
+def engine_code() -> Iterator[None]:
+    """Enter the engine from flow code."""
+    scope, task = current(), asyncio.current_task()
+    in_engine = scope.run.activity.in_engine
+    was_inside = task in in_engine
+    in_engine.add(task)
+    try:
+        with inside(_within_waits(scope)):
+            yield
+    finally:
+        if not was_inside:
+            in_engine.discard(task)
 
 
 def called_by_flows(cls: type[T]) -> type[T]:
@@ -97,8 +99,16 @@ def called_by_flows(cls: type[T]) -> type[T]:
     def entering(method: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
         @wraps(method)
         async def entered(*args: Any, **kwargs: Any) -> Any:
-            with engine_code():
+            run = current().run
+            in_engine, task = run.activity.in_engine, asyncio.current_task(run.activity.loop)
+            if task in in_engine or run.state.keys_depend_on_python:
+                with engine_code():
+                    return await method(*args, **kwargs)
+            in_engine.add(task)  # the same for the usual case, where each microsecond counts
+            try:
                 return await method(*args, **kwargs)
+            finally:
+                in_engine.discard(task)
 
         return entered
 
@@ -109,7 +119,7 @@ def called_by_flows(cls: type[T]) -> type[T]:
 
 
 def _within_waits(scope: Scope) -> Scope:
-    for call in wait_for.enclosing():
+    for call in wait_for.enclosing() if scope.run.state.keys_depend_on_python else ():
         scope = scope.for_wait(call)
     return scope
 
@@ -117,8 +127,7 @@ def _within_waits(scope: Scope) -> Scope:
 def _scope_of_task(parent: Scope, maker: Task | None) -> Scope:
     if maker in parent.run.activity.in_engine and not parent.in_step:
         return parent.child(parent.key, in_step=True)  # the engine's helper, which shifts no key
-    if parent.run.state.keys_depend_on_python:
-        parent = _within_waits(parent)
+    parent = _within_waits(parent)
     return parent if wait_for.caller() else parent.for_task()
 
 

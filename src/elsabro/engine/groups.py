@@ -14,7 +14,7 @@ from elsabro.contracts.aggregate import Policy, combine
 from elsabro.durable import note_once
 from elsabro.engine import checkpoints
 from elsabro.engine.merging import run_branch
-from elsabro.engine.scope import current
+from elsabro.engine.scope import Scope, current
 from elsabro.engine.slots import Slot, Slots
 from elsabro.engine.workspaces.branches import Isolation
 from elsabro.model.errors import ElsabroError, StoreError
@@ -134,7 +134,9 @@ class _Scheduler:
         # If a failure stopped this group before, replaying all would start the others afresh.
         for index in stopped.get() or ():
             if index < self._group.count:
-                await self._play(index, Slots(1, self._scope.options.slot, lambda: None).take())
+                slot = Slots(1, self._scope.options.slot, lambda: None).take()
+                with durable.inside(self._scope_of(index, slot)):
+                    await self._play(index)
         if not self._halted:  # also when changed code no longer has that failure
             if ended := set(self._ended):
                 self._ready = deque(index for index in self._ready if index not in ended)
@@ -168,8 +170,8 @@ class _Scheduler:
             return
         while self._ready and self._slots.has_room and not self._halted:
             index = self._ready.popleft()
-            serving = self._serve(index, self._slots.take())
-            self._running[index] = durable.spawn(self._scope, serving, self._parent)
+            scope = self._scope_of(index, slot := self._slots.take())
+            self._running[index] = durable.spawn(scope, self._serve(index, slot), self._parent)
         if self._running and not self._halted:
             self._slots.pause_if_idle()
         elif not self._idle.done():
@@ -178,23 +180,25 @@ class _Scheduler:
     async def _serve(self, index: int, slot: Slot) -> None:
         try:
             if not self._halted:
-                await self._play(index, slot)
+                await self._play(index)
         finally:
             del self._running[index]
             self._slots.release(slot)
 
-    async def _play(self, index: int, slot: Slot) -> None:
-        group = self._group
-        scope = self._scope.branch(group.name(index))
+    def _scope_of(self, index: int, slot: Slot) -> Scope:
+        scope = self._scope.branch(self._group.name(index))
         scope.options = replace(scope.options, slot=slot)
+        return scope
+
+    async def _play(self, index: int) -> None:
+        group = self._group
         try:
             try:
                 mode = group.isolation(index)
-                with durable.inside(scope):
-                    if mode == "shared":
-                        output = await group.branch(index)
-                    else:
-                        output = await run_branch(mode, lambda: group.branch(index))
+                if mode == "shared":
+                    output = await group.branch(index)
+                else:
+                    output = await run_branch(mode, lambda: group.branch(index))
             except ElsabroError as error:
                 if isinstance(error, StoreError):
                     raise

@@ -94,11 +94,13 @@ class StepKey:
 
 def escape(name: str) -> str:
     """A step's name as it stands in a key."""
-    return name.replace("%", "%25").replace("/", "%2F") if "/" in name or "%" in name else name
+    return name.replace("%", "%25").replace("/", "%2F")
 
 
 def step_key(outer: str, name: str, visit: int) -> str:
-    return f"{outer}/{escape(name)}#{visit}" if outer else f"{escape(name)}#{visit}"
+    if "/" in name or "%" in name:
+        name = escape(name)
+    return f"{outer}/{name}#{visit}" if outer else f"{name}#{visit}"
 
 
 def branch_key(outer: str, name: str) -> str:

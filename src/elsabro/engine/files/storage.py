@@ -138,9 +138,9 @@ class Storage:
         )
 
     def track(self, run: durable.Run) -> RunFiles:
-        if run not in self._tracks:
-            self._tracks[run] = RunFiles(set(run.state.trees.values()))
-        return self._tracks[run]
+        if (files := self._tracks.get(run)) is None:
+            files = self._tracks[run] = RunFiles(set(run.state.trees.values()))
+        return files
 
     def keep(self, run: durable.Run, tree: TreeId) -> None:
         """Keep a tree from being swept for as long as the run exists."""

@@ -33,6 +33,7 @@ class Branch:
         self._key = scope.next_key("copy")
         self._start = start
         self._isolated = False
+        self._place: Place = self._parent
 
     @cached_property
     def workspace(self) -> "Workspace":
@@ -40,10 +41,6 @@ class Branch:
 
         scope = self._scope
         return Workspace(scope.run, self._parent, self._key, _name(scope), self._start)
-
-    @property
-    def _place(self) -> Place:
-        return self.workspace if self._isolated else self._parent
 
     @property
     def path(self) -> Path:
@@ -62,7 +59,7 @@ class Branch:
         """Give the branch a workspace, and its parent one too: if the parent fails, what was merged
         into it must go no further."""
         self._parent.isolate()
-        self._isolated = True
+        self._isolated, self._place = True, self.workspace
 
     async def begin(self) -> None:
         async def make() -> TreeId:
