@@ -117,3 +117,12 @@ async def test_a_run_does_not_pause_while_the_engine_works_beside_a_question(pro
 
     run = await project.run(flow)
     assert (run.status, run.nodes["beside"].status) == ("PAUSED", "COMPLETE")
+
+
+async def test_a_lambda_has_the_digest_that_python_3_11_gave_it(project):
+    async def flow(ctx):
+        await ctx.step(lambda: max(1, 300, 2, -1, 1) * "a")
+
+    run = await project.run(flow)
+    [started] = [e async for e in project.events(run.id) if e["type"] == "step.started"]
+    assert started["digest"] == "f3892357d00f4f30"

@@ -116,6 +116,9 @@ class Scope:
         made = digest(request, folders)
         if recorded is not None and (recorded == made or recorded == digest(request)):
             return recorded
+        is_old = recorded is not None and self.run.state.keys_depend_on_python
+        if is_old and recorded == (old := digest(request, folders, format_1=True)):
+            return old
         return digest(secrets.redact(request), folders) if secrets.values else made
 
 

@@ -3,13 +3,14 @@
 import dataclasses
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import blake2b
+from operator import attrgetter
 from os import PathLike, fspath
 from pathlib import PurePath
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
@@ -133,7 +134,19 @@ def _not_json(where: str, what: str) -> ElsabroError:
     )
 
 
-def _describe(value: Any) -> Json:
+_CONSTANT_LOADS = ("_CONST", "_CONSTANT", "_SMALL_INT")
+
+
+@lru_cache(maxsize=1024)
+def _constants(code: CodeType) -> tuple[Any, ...]:
+    """The constants that code uses. From Python 3.14 on, `co_consts` lacks the most common ones."""
+    import dis
+
+    used = (i.argval for i in dis.get_instructions(code) if i.opname.endswith(_CONSTANT_LOADS))
+    return tuple(value for _, value in dict.fromkeys((type(value), value) for value in used))
+
+
+def _describe(value: Any, constants: Callable[[CodeType], tuple[Any, ...]] = _constants) -> Json:
     """What identifies an argument that is not JSON, in a way that holds across processes."""
     if type(value) is FunctionType and "<" not in value.__qualname__:
         return value.__qualname__
@@ -146,7 +159,7 @@ def _describe(value: Any) -> Json:
     if getattr(value, "__name__", None) == "<lambda>":
         # All lambdas share a name, so what they mention must tell them apart.
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        mentioned = [*value.__code__.co_consts, *cells, *(value.__defaults__ or ())]
+        mentioned = [*constants(value.__code__), *cells, *(value.__defaults__ or ())]
         return [value.__code__.co_names, [v for v in mentioned if isinstance(v, _FIXED)]]
     if isinstance(subject := getattr(value, "__self__", None), _FIXED):
         return [value.__name__, subject]
@@ -170,15 +183,19 @@ def stable_repr(value: Any) -> str:
 
 
 _canonical = msgspec.json.Encoder(enc_hook=_describe, order="deterministic").encode
+_as_in_format_1 = msgspec.json.Encoder(
+    enc_hook=partial(_describe, constants=attrgetter("co_consts")), order="deterministic"
+).encode
 
 
-def digest(request: Any, folders: Iterable[PurePath] = ()) -> str:
+def digest(request: Any, folders: Iterable[PurePath] = (), *, format_1: bool = False) -> str:
     """Return a short hash of a value.
 
-    Paths inside `folders` count without the folder's location.
+    Paths inside `folders` count without the folder's location. With `format_1` a lambda counts as
+    in that store format, which depended on the version of Python.
     """
     try:
-        data = _canonical(request)
+        data = _as_in_format_1(request) if format_1 else _canonical(request)
     except (TypeError, ValueError, RecursionError):  # such as a map whose keys are not text
         data = stable_repr(request).encode()
     for folder in folders:
