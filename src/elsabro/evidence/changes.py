@@ -73,7 +73,11 @@ class Changes:
         self.paths = [change.path for change in trees.diff(before, after) if change.is_file]
         self._command = checks.test or ""
         scripts = set(map(posixpath.normpath, _SCRIPT.findall(self._command)))
-        named = _TEST_FILES if checks.test_files is None else Patterns(checks.test_files)
+        named = (
+            _TEST_FILES
+            if checks.test_files is None
+            else Patterns(["conftest.py", *checks.test_files])
+        )
 
         self.tests = [path for path in self.paths if path in named or path in scripts]
         rest = sorted(set(self.paths).difference(self.tests))

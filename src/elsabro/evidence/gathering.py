@@ -9,13 +9,11 @@ from msgspec import Struct
 
 from elsabro.evidence import host as engine
 from elsabro.evidence.changes import Changes
-from elsabro.evidence.commands import Outcome
-from elsabro.evidence.comparison import compare
 from elsabro.evidence.detection import detect_checks
 from elsabro.evidence.files import TreeFiles
 from elsabro.evidence.host import Host
 from elsabro.evidence.judging import Findings, judge, result_of, status_of
-from elsabro.evidence.parts import Part, Parts
+from elsabro.evidence.parts import Part, Parts, Suspect
 from elsabro.evidence.results import count_ran, having
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import EvidenceGathered
@@ -46,15 +44,13 @@ async def baseline(overrides: Mapping[str, Any]) -> Baseline:
         given = await double()
         return _scripted(given, Baseline(given["exitCode"] == 0))
     host = Host()
-    checks = await _settle_checks(host, overrides)
+    checks = await _resolve_checks(host, overrides)
     _require_commands(checks)
     part = await Parts(host, checks).baseline()
     _require_usable(part, part)
     results = [result_of(name, outcome) for name, outcome in part.outcomes.items()]
-    passed = not any(outcome.failed for outcome in part.outcomes.values())
-    return Baseline(
-        passed, results, count_ran(part.results), sorted(having(part.results, "failed"))
-    )
+    failing = sorted(having(part.results, "failed"))
+    return Baseline(not part.failed, results, count_ran(part.results), failing)
 
 
 async def verify(overrides: Mapping[str, Any], declared: Declarations) -> Evidence:
@@ -64,7 +60,7 @@ async def verify(overrides: Mapping[str, Any], declared: Declarations) -> Eviden
         made = Evidence("failed" if given["exitCode"] else "verified")
         return await engine.publish_scripted(_scripted(given, made).declaring(declared))
     host = Host()
-    checks = await _settle_checks(host, overrides)
+    checks = await _resolve_checks(host, overrides)
 
     async def look() -> _Subject:
         seen, work = await host.snapshot()
@@ -94,54 +90,49 @@ async def _gather(host: Host, checks: CheckSettings, subject: _Subject) -> Findi
     if not changes.paths:
         return found
     _require_commands(checks)
-    shares = any(
-        PurePosixPath(x).name.encode() in DEPENDENCY_NAMES for x in host.settings.workspace.link
-    )
-    install = bool(changes.manifests and checks.install and not shares)
-    parts = Parts(host, checks)
-    before = await parts.baseline()
+    parts, names = Parts(host, checks), list(checks.commands)
+    install = bool(changes.manifests and checks.install and not _shares_dependencies(host))
 
-    def is_news(name: str, outcome: Outcome) -> bool:
-        return status_of(name, outcome, before.outcomes.get(name)) == "failed"
-
-    after = await parts.run(
-        "after", subject.work, checks.commands, install=install, suspect=is_news
-    )
-    if install and after.cannot_install:
+    found.before = await parts.baseline()
+    found.after = await parts.run("after", subject.work, names, install, _unlike(found.before))
+    if install and found.after.cannot_install:
         # If that fails on the starting files too, as with no network, the change is not at fault.
-        probe = await parts.run("install", host.origin, [], install=True, suspect=lambda *_: False)
+        probe = await parts.run("install", host.origin, [], install)
         if probe.cannot_install:
-            found.failed_install, install = after.outcomes[INSTALL], False
-            after = await parts.run(
-                "after", subject.work, checks.commands, install=False, suspect=is_news
+            found.failed_install, install = found.after.outcomes[INSTALL], False
+            found.after = await parts.run(
+                "after", subject.work, names, install, _unlike(found.before)
             )
-    _require_usable(before, after)
+    _require_usable(found.before, found.after)
     # An old failure may have had a cause outside the files, such as a database that was down.
-    if before.age > _FRESH_SECONDS and any(o.failed for o in before.outcomes.values()):
-        before = await parts.baseline(reuse=False)
-    found.before, found.after = before, after
-    if before.results is not None and after.results is not None:
-        found.comparison = await host.in_thread(compare, changes, before.results, after.results)
+    if found.before.age > _FRESH_SECONDS and found.before.failed:
+        found.before = await parts.baseline(reuse=False)
+    await host.in_thread(found.compare_tests)
     if found.failed or not checks.test or not (changes.tests or changes.settings):
         return found
 
-    def is_unlike_after(name: str, outcome: Outcome) -> bool:
-        return status_of(name, outcome, after.outcomes.get(name)) == "failed"
-
     tree = host.keep(await host.in_thread(changes.original_tests_on_new_code))
-    found.original = await parts.run(
-        "original-tests", tree, [TEST], install=install, suspect=is_unlike_after
-    )
+    found.original = await parts.run("original-tests", tree, [TEST], install, _unlike(found.after))
+    await host.in_thread(found.compare_tests)
     if changes.tests and changes.code:
         tree = host.keep(await host.in_thread(changes.new_tests_on_old_code))
-        found.on_old_code = await parts.run(
-            "new-tests", tree, [TEST], install=False, suspect=lambda *_: False
-        )
+        found.on_old_code = await parts.run("new-tests", tree, [TEST], install=False)
     return found
 
 
-async def _settle_checks(host: Host, overrides: Mapping[str, Any]) -> CheckSettings:
-    """The settings with a node's own keys, and a test command from the starting files if they have none."""
+def _unlike(known: Part) -> Suspect:
+    """A failure is worth a second attempt unless it is one that is `known`."""
+    return lambda name, outcome: status_of(name, outcome, known.outcomes.get(name)) == "failed"
+
+
+def _shares_dependencies(host: Host) -> bool:
+    """True if an install in a copy would change the user's own dependencies, through a link."""
+    names = (PurePosixPath(link).name.encode() for link in host.settings.workspace.link)
+    return any(name in DEPENDENCY_NAMES for name in names)
+
+
+async def _resolve_checks(host: Host, overrides: Mapping[str, Any]) -> CheckSettings:
+    """The settings with a node's own keys. A missing test command is found in the starting files."""
     written = {
         key.replace("test_files", "testFiles"): value
         for layer in (msgspec.structs.asdict(host.settings.checks), overrides)

@@ -1,6 +1,7 @@
 """From what the parts of `verify` found to a verdict and its flags. Nothing here runs a check."""
 
 import re
+from collections import ChainMap
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -9,10 +10,11 @@ from elsabro.evidence import inspection
 from elsabro.evidence.changes import Changes
 from elsabro.evidence.commands import Outcome
 from elsabro.evidence.comparison import Comparison, compare
+from elsabro.evidence.definitions import Definitions, titles_of
 from elsabro.evidence.inspection import flag, listed
 from elsabro.evidence.parts import Part
 from elsabro.evidence.results import count_ran, having
-from elsabro.model.evidence import INSTALL, TEST, CheckResult, Evidence, Flag, TestSummary
+from elsabro.model.evidence import INSTALL, TEST, CheckResult, Evidence, Flag, TestSummary, Verdict
 from elsabro.model.ids import TreeId
 
 Status = Literal["passed", "flaky", "still_red", "failed"]
@@ -36,6 +38,12 @@ class Findings:
     """An install that fails with and without the change, and so was left out."""
     comparison: Comparison | None = None
     """None without per-test results."""
+
+    def compare_tests(self) -> None:
+        """Set `comparison` from the parts that have run."""
+        before, after = self.before.results, self.after.results
+        if before is not None and after is not None:
+            self.comparison = compare(self.changes, before, after, self.original.results)
 
     def status(self, name: str) -> Status:
         renamed = self.comparison.renamed if self.comparison else None
@@ -73,29 +81,33 @@ def result_of(name: str, outcome: Outcome, status: Status | None = None) -> Chec
 
 
 def judge(found: Findings) -> Evidence:
-    changes, before, after = found.changes, found.before.results, found.after.results
-    remarks = [*inspection.inspect(changes, found.seen, found.secrets, found.workspace)]
-    if changes.paths:
-        if before is not None and after is not None and found.original.results:
-            found.comparison = compare(changes, before, after, found.original.results)
+    remarks = [*inspection.inspect(found.changes, found.seen, found.secrets, found.workspace)]
+    verdict: Verdict = "unchanged"
+    if found.changes.paths:
+        verdict = "verified"
         remarks += [remark for rule in _RULES for remark in rule(found)]
     flags = [remark for remark in remarks if isinstance(remark, Flag)]
-    tests = found.comparison
-    named = (tests.added, tests.fixed, tests.broken, tests.missing) if tests else ()
-    failing = [] if tests else sorted(having(after, "failed"))
-    summary = TestSummary(
-        count_ran(before),
-        count_ran(after),
-        None if after is None else len(having(after, "skipped")),
-        *(map(sorted, named) if tests else ([], [], failing, [])),
-    )
-    quiet: Literal["verified", "unchanged"] = "verified" if changes.paths else "unchanged"
     return Evidence(
-        "failed" if found.failed else "attention" if flags else quiet,
-        flags,
-        [result_of(name, o, found.status(name)) for name, o in found.after.outcomes.items()],
-        summary,
-        [remark for remark in remarks if isinstance(remark, str)],
+        verdict="failed" if found.failed else "attention" if flags else verdict,
+        flags=flags,
+        checks=[result_of(name, o, found.status(name)) for name, o in found.after.outcomes.items()],
+        tests=_summary(found),
+        notes=[remark for remark in remarks if isinstance(remark, str)],
+    )
+
+
+def _summary(found: Findings) -> TestSummary:
+    tests, after = found.comparison, found.after.results
+    skipped = None if after is None else len(having(after, "skipped"))
+    counts = count_ran(found.before.results), count_ran(after), skipped
+    if tests is None:
+        return TestSummary(*counts, broken=sorted(having(after, "failed")))
+    return TestSummary(
+        *counts,
+        added=sorted(tests.added),
+        fixed=sorted(tests.fixed),
+        broken=sorted(tests.broken),
+        missing=sorted(tests.missing),
     )
 
 
@@ -128,37 +140,34 @@ def _weakened(found: Findings) -> Remarks:
 
 def _proof(found: Findings) -> Remarks:
     """Some test must tell the new code from the old."""
-    changes, tests, old, after = (
-        found.changes,
-        found.comparison,
-        found.on_old_code.test,
-        found.after.test,
-    )
     if found.failed:
         return
-    inline, edited = inspection.inline_tests(changes, found.before.results, found.after.results)
+    changes, on_old_code = found.changes, found.on_old_code.test
+    gained, edited = inspection.inline_tests(changes, found.before.results, found.after.results)
     if edited:
-        message = (
-            "Tests inside source files changed, so their originals were not run on the new code."
-        )
+        message = "Tests inside source files changed, and their originals could not be run."
         yield flag("UNCHECKED", message, edited)
     if not changes.code:
         return
-    if old and after:
-        explained = having(after.results, "failed") | after.flaky_tests
-        failing = having(old.results, "failed")
-        if old.failed and (not failing or failing - explained):
-            if not any(old.results[test].name for test in failing - explained if old.results):
-                yield "The new tests fail on the old code, but not one by one: they may only not load."
-            return
-    if tests and tests.added and (inline or not changes.tests):
+    if on_old_code and found.after.test and _tells_apart(on_old_code, found.after.test):
+        if not any(
+            case.name and case.outcome == "failed" for case in (on_old_code.results or {}).values()
+        ):
+            yield "The new tests fail on the old code as a whole. It may be that they only cannot load."
+    elif found.comparison and found.comparison.added and (gained or not changes.tests):
         yield "Tests inside source files were added. They cannot be run on the old code."
-    elif old:
+    elif on_old_code:
         yield flag("TESTS_PROVE_NOTHING", "The new tests pass on the old code too.", changes.tests)
     elif not (changes.tests or edited or _has_fixed_a_test(found)):
-        yield flag(
-            "UNTESTED", "Code changed, no test did, and no failing test was fixed.", changes.code
-        )
+        message = "Code changed, no test did, and no failing test was fixed."
+        yield flag("UNTESTED", message, changes.code)
+
+
+def _tells_apart(on_old_code: Outcome, on_new_code: Outcome) -> bool:
+    """True if the new tests fail on the old code, and not only by those that fail on the new."""
+    failing = having(on_old_code.results, "failed")
+    unreliable = having(on_new_code.results, "failed") | on_new_code.flaky_tests
+    return bool(failing - unreliable) if failing else on_old_code.failed
 
 
 def _has_fixed_a_test(found: Findings) -> bool:
@@ -229,15 +238,19 @@ def _flaky(found: Findings) -> Remarks:
 
 
 def _files_of(tests: Collection[str], found: Findings) -> list[str]:
-    """The files that hold some tests, where the results say. Else the changed test files."""
-    known = (
-        (found.before.results or {}) | (found.original.results or {}) | (found.after.results or {})
-    )
-    named = {known[test].file or known[test].suite for test in tests if test in known}
-    exist = {
-        path for path in named if found.changes.old.entry(path) or found.changes.new.entry(path)
-    }
-    return sorted(exist) or found.changes.tests
+    """The files that hold some tests, as far as that can be told. Else the changed test files."""
+    changes, parts = found.changes, (found.after, found.before, found.original)
+    known = ChainMap(*(part.results or {} for part in parts))
+    cases = [known[test] for test in tests if test in known]
+    named = {case.file or case.suite for case in cases}
+    titles = {title for case in cases for title, _ in titles_of(case)}
+
+    def defines_one(path: str) -> bool:
+        texts = (changes.old.text(path), changes.new.text(path))
+        return not titles.isdisjoint(Definitions(texts).bodies)
+
+    paths = [path for path in named if changes.old.entry(path) or changes.new.entry(path)]
+    return paths or [*filter(defines_one, changes.tests)] or changes.tests
 
 
 _RULES = (_removed, _weakened, _proof, _protected, _still_red, _unchecked, _flaky)

@@ -30,6 +30,10 @@ class Part(Struct, frozen=True):
         return self.outcomes.get(TEST)
 
     @property
+    def failed(self) -> bool:
+        return any(outcome.failed for outcome in self.outcomes.values())
+
+    @property
     def cannot_install(self) -> bool:
         return INSTALL in self.outcomes and self.outcomes[INSTALL].failed
 
@@ -67,8 +71,14 @@ class Parts:
         return await self._recorded("before", host.origin, measure)
 
     async def run(
-        self, name: str, tree: TreeId, names: Collection[str], *, install: bool, suspect: Suspect
+        self,
+        name: str,
+        tree: TreeId,
+        names: Collection[str],
+        install: bool,
+        suspect: Suspect = lambda *_: False,
     ) -> Part:
+        """Run the checks `names` on a tree. By default, nothing gets a second attempt."""
         return await self._recorded(
             name, tree, lambda: self._confirmed(tree, names, install, suspect)
         )

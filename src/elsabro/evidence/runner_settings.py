@@ -28,7 +28,8 @@ def format_of(path: str, command: str) -> Format | None:
     if name == "pyproject.toml":
         return _Pyproject()
     if name in ("setup.cfg", "tox.ini"):
-        return _Sections(r"(tool:)?pytest|coverage:.*|testenv|tox")
+        may_use_tox = not words.isdisjoint({"tox", "make"})
+        return _Sections(r"(tool:)?pytest|coverage:.*" + r"|testenv.*|tox" * may_use_tox)
     if name == "package.json":
         return _PackageJson(words)
     if name.startswith("vite.config."):
