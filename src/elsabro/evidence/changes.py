@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from stat import S_IXUSR
 
 from elsabro.evidence import runner_settings
 from elsabro.evidence.comments import is_same_program
@@ -70,7 +71,9 @@ class Changes:
     def __init__(self, trees: Trees, before: TreeId, after: TreeId, checks: CheckSettings) -> None:
         self.trees, self.before, self.after = trees, before, after
         self.old, self.new = TreeFiles(trees, before), TreeFiles(trees, after)
-        self.paths = [change.path for change in trees.diff(before, after) if change.is_file]
+        changed = [change for change in trees.diff(before, after) if change.is_file]
+        self.paths = [change.path for change in changed]
+        edited = [c.path for c in changed if _as_git_sees(c.before) != _as_git_sees(c.after)]
         self._command = checks.test or ""
         scripts = set(map(posixpath.normpath, _SCRIPT.findall(self._command)))
         named = (
@@ -79,11 +82,11 @@ class Changes:
             else Patterns(["conftest.py", *checks.test_files])
         )
 
-        self.tests = [path for path in self.paths if path in named or path in scripts]
-        rest = sorted(set(self.paths).difference(self.tests))
+        self.tests = [path for path in edited if path in named or path in scripts]
+        rest = sorted(set(edited).difference(self.tests))
         self.settings = [
             path
-            for path in self.paths
+            for path in edited
             if path in _RUNNER_FILES or (path not in named and self._has_new_settings(path))
         ]
         """The files in which the test runner's settings have changed."""
@@ -99,7 +102,7 @@ class Changes:
 
     def _does_the_same(self, path: str) -> bool:
         old, new = self.old.entry(path), self.new.entry(path)
-        if not (old and new and old.mode == new.mode and old.kind == new.kind == "file"):
+        if not (old and new and old.kind == new.kind == "file") or (old.mode ^ new.mode) & S_IXUSR:
             return False
         return is_same_program(path, self.old.text(path), self.new.text(path))
 
@@ -123,3 +126,8 @@ class Changes:
             else:
                 edits[path] = entry if is_leaf(entry) else None
         return self.trees.edit(tree, edits)
+
+
+def _as_git_sees(entry: Entry | None) -> object:
+    """Of a file's permissions, only whether it is executable matters to a test."""
+    return entry and (entry.kind, entry.id, entry.mode & S_IXUSR)
