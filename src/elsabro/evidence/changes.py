@@ -76,11 +76,8 @@ class Changes:
         edited = [c.path for c in changed if _as_git_sees(c.before) != _as_git_sees(c.after)]
         self._command = checks.test or ""
         scripts = set(map(posixpath.normpath, _SCRIPT.findall(self._command)))
-        named = (
-            _TEST_FILES
-            if checks.test_files is None
-            else Patterns(["conftest.py", *checks.test_files])
-        )
+        own = checks.test_files
+        named = _TEST_FILES if own is None else Patterns(["conftest.py", *own])
 
         self.tests = [path for path in edited if path in named or path in scripts]
         rest = sorted(set(edited).difference(self.tests))
@@ -90,7 +87,7 @@ class Changes:
             if path in _RUNNER_FILES or (path not in named and self._has_new_settings(path))
         ]
         """The files in which the test runner's settings have changed."""
-        self.protected = sorted({*self.settings, *(path for path in rest if path in _PROTECTED)})
+        self.protected = sorted({*self.settings, *(p for p in edited if p in _PROTECTED)})
         self.manifests = [path for path in rest if path in _MANIFESTS]
         self.sources = [
             path
