@@ -36,26 +36,33 @@ async def document(ctx: elsabro.Context, package: str) -> dict[str, list[str]]:
     if not (modules := await ctx.step(survey)):
         return {}
     plan = {module.path: module.missing for module in modules}
-    options = [{"id": "approve"}, {"id": "reject"}]
-    answer = await ctx.ask(elsabro.Approval(title="Write these?", data=plan, options=options))
-    if answer.response != "approve":
+    question = elsabro.Approval(
+        title="Write these?", data=plan, options=["approve", "reject"], unattended="approve"
+    )
+    if (await ctx.ask(question)).response != "approve":
         return {}
-    await ctx.map(write, modules, concurrency=4)
-    return plan
+    done = await ctx.map(write, plan)  # None for a module that was discarded
+    return {path: plan[path] for path in done if path}
 
 
-async def write(ctx: elsabro.Context, module: Module) -> None:
-    def verify() -> None:  # here `ctx.cwd` is this branch's own copy
-        now = read(ctx.cwd, module.path)
-        if now.code != module.code:
-            raise ValueError(f"The code of {module.path} has changed.")
-        if now.missing:
-            raise ValueError(f"{module.path} still lacks: {', '.join(now.missing)}.")
+async def write(ctx: elsabro.Context, path: str) -> str:
+    def look() -> Module:  # here `ctx.cwd` is this branch's own copy
+        return read(ctx.cwd, path)
 
-    prompt = f"In {module.path}, write a docstring for each of: {', '.join(module.missing)}."
-    await ctx.agent("elsabro-quick-dev", prompt)
-    try:
-        await ctx.step(verify)
-    except elsabro.ElsabroError as error:
-        await ctx.agent("elsabro-quick-dev", f"{prompt}\nMend your first try: {error.message}")
-        await ctx.step(verify)  # if this fails too, nothing of the branch is merged
+    def problem() -> str | None:
+        try:
+            now = look()
+        except (OSError, SyntaxError) as error:
+            return f"{path} cannot be read: {error}."
+        if now.code != before.code:
+            return f"The code of {path} has changed."
+        return f"{path} still lacks: {', '.join(now.missing)}." if now.missing else None
+
+    before = await ctx.step(look)
+    prompt = f"In {path}, write a docstring for each of: {', '.join(before.missing)}."
+    for _ in range(2):
+        await ctx.agent("elsabro-quick-dev", prompt, conversation=path)
+        if (found := await ctx.step(problem)) is None:
+            return path
+        prompt = f"{found} Mend that, and change nothing but docstrings."
+    return ctx.discard(found)

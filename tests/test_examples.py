@@ -4,13 +4,10 @@ import re
 import shlex
 from pathlib import Path
 
-import pytest
-
 from elsabro import testing
 from elsabro.cli import parse
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-VOTE = {"decision": "approve", "confidence": 1, "reasoning": "It is there."}
 
 
 def commit(workspace, files):
@@ -21,10 +18,10 @@ def commit(workspace, files):
     workspace.git("commit", "-qm", "First")
 
 
-async def run(workspace, flow, inputs, agents, answer="approve"):
+async def run(workspace, flow, inputs, agents, answer="approve", **options):
     script = testing.Script(agents, answers={"approval": answer, "error_recovery": "abort"})
     async with testing.open(workspace.root, script) as project:
-        return await project.run(f"{EXAMPLES}/{flow}", inputs)
+        return await project.run(f"{EXAMPLES}/{flow}", inputs, **options)
 
 
 def editing(change):
@@ -38,51 +35,53 @@ def editing(change):
     return {"elsabro-quick-dev": edit}
 
 
-@pytest.mark.parametrize("answer", ["approve", "reject"])
-async def test_a_feature_is_committed_only_if_it_is_accepted(workspace, answer):
+async def test_a_feature_arrives_on_a_branch(workspace):
     def implement(request, session):
         (session.cwd / "peek.py").write_text("")
-        return "Done."
+        return {"status": "done", "summary": "Added."}
 
     commit(workspace, {"cache.py": ""})
     task = "Add `peek`, and $(nothing) else"
-    agents = {"elsabro-planner": {"tasks": ["peek"]}, "elsabro-executor": implement, "*": VOTE}
-    inputs = {"task": task, "test": "test -e peek.py", "branch": "peek"}
-    done = await run(workspace, "feature.yaml", inputs, agents, testing.InTurn("approve", answer))
-    last = workspace.git("log", "-1", "--format=%s", "--name-only").split("\n")[::2]
-    if answer == "approve":
-        assert done.outputs == {"branch": "peek", "review": "approve"}
-        assert (last, workspace.git("branch", "--show-current")) == ([task, "peek.py"], "peek\n")
-    else:
-        assert (done.status, last) == ("CANCELLED", ["First", "cache.py"])
+    plan = {"summary": "One piece.", "tasks": [{"id": "peek", "task": "Add it."}]}
+    agents = {"elsabro-planner": plan, "elsabro-executor": implement, "*": {"findings": []}}
+    done = await run(
+        workspace, "feature.yaml", {"task": task, "test": "true"}, agents, branch="peek"
+    )
+    assert done.outputs == {"review": "approve"}
+    last = workspace.git("log", "-1", "--format=%s", "--name-only", "peek").split("\n")[::2]
+    assert (last, workspace.git("status", "--porcelain")) == ([task, "peek.py"], "")
 
 
-async def test_a_migration_merges_the_files_that_pass_its_check(workspace):
-    names = ["src/a.py", "src/ä b.py", "src/stubborn.py"]
-    commit(workspace, {**dict.fromkeys(names, "old\n"), "src/fine.py": "", "notes.txt": "old\n"})
+async def test_a_migration_of_fifty_files_names_the_two_that_are_hopeless(workspace):
+    hopeless = ["src/hard.py", "src/ä b.py"]
+    easy = [f"src/{number}.py" for number in range(48)]
+    files = dict.fromkeys(easy, "old\n") | dict.fromkeys(hopeless, "old hard\n")
+    commit(workspace, files | {"src/fine.py": "", "notes.txt": "old\n"})
     inputs = {"change": "Renew it", "pattern": "^old", "paths": "*.py", "test": "true"}
+    agents = editing(lambda text: f"{text}tried\n" if "hard" in text else "new\n")
 
-    failed = await run(workspace, "migrate.yaml", inputs, editing(lambda text: f"{text}new\n"))
-    assert (failed.status, workspace.git("status", "--porcelain")) == ("FAILED", "")
-
-    done = await run(workspace, "migrate.yaml", inputs, editing(lambda _: "new\n"))
-    assert done.outputs == {"changed": 3}
-    assert {(workspace / name).read_text() for name in names} == {"new\n"}
+    done = await run(workspace, "migrate.yaml", inputs, agents, None, accept_verified=True)
+    assert (done.status, done.outputs) == ("COMPLETE", {"changed": 48, "left": hopeless})
+    assert [(part.item, part.status) for part in done.incomplete] == [
+        (name, "CANCELLED") for name in hopeless
+    ]
+    assert {name: (workspace / name).read_text() for name in files} == files | dict.fromkeys(
+        easy, "new\n"
+    )
 
 
 async def test_docstrings_get_a_second_try_and_are_never_merged_with_changed_code(workspace):
     code = "def one():\n    return 1\n"
     documented = code.replace("return", '"""One."""\n    return')
-    commit(workspace, {"src/a.py": code, "src/b.py": code, "src/c.py": documented})
-    flow, inputs = "docstrings.py:document", {"package": "src"}
+    commit(
+        workspace, {"src/a.py": code, "src/b.py": code.replace("1", "2"), "src/c.py": documented}
+    )
 
-    failed = await run(workspace, flow, inputs, editing(lambda _: documented.replace("1", "2")))
-    assert (failed.status, workspace.git("status", "--porcelain")) == ("FAILED", "")
-    assert "has changed" in failed.error.message
-
-    done = await run(workspace, flow, inputs, editing(lambda was: "" if was else documented))
-    assert done.output == {"src/a.py": ["one"], "src/b.py": ["one"]}
-    assert (workspace / "src/b.py").read_text() == documented
+    agents = editing(lambda was: "" if was else documented)
+    done = await run(workspace, "docstrings.py:document", {"package": "src"}, agents)
+    assert done.output == {"src/a.py": ["one"]}
+    assert [part.reason for part in done.incomplete] == ["The code of src/b.py has changed."]
+    assert workspace.git("status", "--porcelain") == " M src/a.py\n"
 
 
 async def test_the_commands_in_their_readme_give_inputs_that_the_flows_take(project):

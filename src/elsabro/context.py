@@ -46,6 +46,7 @@ from elsabro.model.time import Duration, Span
 from elsabro.model.values import Json, argument, stable_repr, to_json
 
 if TYPE_CHECKING:
+    from elsabro.engine.agent_steps import Check
     from elsabro.patterns import CollabResult
 
 P = ParamSpec("P")
@@ -67,6 +68,9 @@ class _AgentOptions(TypedDict, total=False):
     retry: Retry | None
     fallback: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
     destructive: bool
+    conversation: str | None
+    must_pass: str | Sequence[str | PathLike[str]] | None
+    attempts: int
 
 
 class _CheckOptions(TypedDict, total=False):
@@ -207,9 +211,17 @@ class Context:
         retry: Retry | None = None,
         fallback: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
         destructive: bool = False,
+        conversation: str | None = None,
+        must_pass: str | Sequence[str | PathLike[str]] | None = None,
+        attempts: int = 3,
     ) -> Any:
-        """Call an agent. `output` is a dataclass, a pydantic model, any other type, or a schema."""
-        from elsabro.engine.calls import Call, agent_action
+        """Call an agent. `output` is a dataclass, a pydantic model, any other type, or a schema.
+
+        Calls that name the same `conversation` go on from each other. If the command `must_pass`
+        fails, its output goes back to the agent, which has `attempts` in all.
+        """
+        from elsabro.engine.agent_steps import Conversation, agent_action
+        from elsabro.engine.calls import Call
 
         typed = output is not None and not isinstance(output, Mapping)
         policy = {"strategies": fallback} if isinstance(fallback, Sequence) else fallback
@@ -225,7 +237,9 @@ class Context:
             fallback=None if policy is None else argument("fallback", policy, FallbackPolicy),
         )
         with Container(name or agent, "agent", node=name or agent, agent=agent) as step:
-            reply = await run_leaf(step, agent_action(call, step).configured(destructive, None))
+            shared = Conversation(conversation) if conversation else None
+            action = agent_action(call, step, shared, _check(must_pass, attempts))
+            reply = await run_leaf(step, action.configured(destructive, None))
             no_reply = reply is None and step.status is not NodeStatus.COMPLETE
             if typed and not no_reply:
                 return revive(_own(reply), output, f"The reply of {agent}")
@@ -375,6 +389,16 @@ def _as_returned_by(function: Callable[..., Any], output: Json) -> Any:
     if kind is None or not is_rich(kind):
         return _own(output)
     return revive(_own(output), kind, f"The result of {name_of(function)}")
+
+
+def _check(command: str | Sequence[str | PathLike[str]] | None, attempts: int) -> "Check | None":
+    from elsabro.engine.agent_steps import CHECK_TIMEOUT_SECONDS, Check
+
+    if command is None:
+        return None
+    run = command if isinstance(command, str) else [fspath(word) for word in command]
+    action = partial(commands.shell_action, run, check=False, timeout=CHECK_TIMEOUT_SECONDS)
+    return Check(action, argument("attempts", attempts, _Positive))
 
 
 def _label(item: object) -> str:

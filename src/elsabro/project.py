@@ -441,6 +441,13 @@ class Project:
         run_id, now = self.find(run), self.runtime.clock.now()
         return self._read(lambda db: durable.summaries(db, [runs.get(db, run_id)], now))[0]
 
+    def gates_ahead(self, run: str) -> list[str]:
+        """The nodes at which a run has yet to get a person's answer. Empty if it is unattended."""
+        state = self.state(run)
+        answered = {q.interrupt.node_id for q in state.questions.values() if q.interrupt.response}
+        gates = [] if state.unattended or state.over else self.programs.gates(state.source)
+        return [gate for gate in gates if gate not in answered]
+
     def follower(self, run: str) -> Follower:
         return Follower(self.runtime.store, self.find(run))
 

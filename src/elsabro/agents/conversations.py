@@ -49,6 +49,13 @@ class Conversation(Struct, array_like=True):
         return added
 
 
+def opening(session: Session, *, resumed: bool) -> str:
+    """What goes before the prompt, in a conversation that was `resumed` or in a new one."""
+    if resumed:
+        return "" if session.follows else GO_ON
+    return f"{session.recap}\n\n" if session.recap else ""
+
+
 async def judged(session: Session, call: ToolCall) -> Verdict:
     """The verdict on a tool call. At the run's budget the attempt is cancelled instead."""
     await session.within_budget()

@@ -135,6 +135,11 @@ class Session(Struct, frozen=True, kw_only=True):
     """Takes whether any tool is running. While one is, silence does not count as being stuck."""
     continues: ToolCall | None = None
     """The held call that a person has now decided on; `judge` knows the decision."""
+    follows: bool = False
+    """True if the request's conversation is that of a finished call, and the prompt is its next
+    message. Go on in a copy if the program can make one, since other calls may follow it too."""
+    recap: str | None = None
+    """What to say before the prompt if the request's conversation cannot be opened."""
     answer: str | None = None
     """The answer to the question that the last attempt stopped at."""
     stored: Callable[[], Awaitable[object]] | None = None

@@ -13,6 +13,7 @@ from elsabro.engine.runtime import Runtime
 from elsabro.flows import functions
 from elsabro.flows.functions import FlowFunction
 from elsabro.model.annotations import hints_of
+from elsabro.model.answers import ACCEPT
 from elsabro.model.errors import BadInput
 from elsabro.model.events import Autonomy, Source
 from elsabro.model.flows import FlowInput
@@ -51,7 +52,19 @@ class Programs:
             source = files.load(os.fspath(flow), runtime, agent)
         if source.kind == "python":
             self._check_names(source.config)
-        return _overridden(source, dict(config or {}), autonomy or Autonomy())
+        autonomy = autonomy or Autonomy()
+        if autonomy.accept_verified and source.kind == "file" and ACCEPT not in self.gates(source):
+            message = f"{source.name} has no approval `{ACCEPT}` for --accept-verified to answer."
+            raise BadInput("INVALID_ARGUMENT", message, "Leave out the option.")
+        return _overridden(source, dict(config or {}), autonomy)
+
+    def gates(self, source: Source) -> list[str]:
+        """The nodes at which a run is to ask a person. A Python flow's are not known beforehand."""
+        if source.kind == "python":
+            return []
+        from elsabro.flows import files
+
+        return files.gates(source)
 
     def _check_names(self, config: dict[str, Any]) -> None:
         """A flow file's own check covers the agents and patterns that settings name."""

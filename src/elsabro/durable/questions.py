@@ -14,7 +14,7 @@ from elsabro.model import answers
 from elsabro.model.events import Asked, Closed, RunStopped
 from elsabro.model.ids import InterruptId, TreeId, new_id
 from elsabro.model.interrupts import Answer, Interrupt, Question
-from elsabro.model.keys import StepKey, lineage
+from elsabro.model.keys import StepKey
 from elsabro.model.state import QuestionState, RunState
 from elsabro.model.status import RunStatus
 from elsabro.model.time import moment
@@ -209,16 +209,10 @@ def secret_answers() -> dict[str, str]:
     scope = current()
     state, secrets, here = scope.run.state, scope.run.secrets, StepKey(scope.key)
 
-    def is_rival(key: StepKey) -> bool:
-        """The branches of a `parallel` node may need one another, so they do not count."""
-        if (fork := here.fork_from(key)) is None:
-            return False
-        node = next((s for k in lineage(fork.key) if (s := state.steps.get(k)) and s.node), None)
-        return fork.between_tasks or (node is not None and node.kind == "foreach")
-
     def nearness(key: str) -> tuple[bool, bool, int, int]:
         there, answered = StepKey(key), state.questions[key].closed_seq or 0
-        return not is_rival(there), key in secrets.passed, here.shared_depth(there), answered
+        is_rival = state.are_rivals(scope.key, key)
+        return not is_rival, key in secrets.passed, here.shared_depth(there), answered
 
     given = {
         key: secrets.by_question[asking.interrupt.id]

@@ -4,7 +4,8 @@ Its parts, from the top down. Each imports only those beneath it.
 
     driver, opening   a run from its creation or claim to its next stop
     delivery          getting an isolated run's work to the checkout or a git branch
-    groups            branches that run at once
+    groups            branches that run at once, within the `slots` of their limit
+    agent_steps       an agent node: its conversation, and the check that it must pass
     merging           merging a workspace into its parent, and asking about conflicts
     calls             the pipeline of an agent call
     steps             the guarded step, gates, commands and time limits
@@ -12,6 +13,7 @@ Its parts, from the top down. Each imports only those beneath it.
     questions         what surrounds a question; `notify` announces it
     checkpoints       taking checkpoints, and expiring them
     snapshots         the current scope's files, as trees
+    excerpts          long texts, cut short and kept in a file
     scope, run        the kernel's types, extended by the engine's
     runtime           what the runs of one process share, such as a `test_double`
     files             folders on the disk, and the storage of their snapshots

@@ -6,7 +6,18 @@ from itertools import pairwise
 import msgspec
 from msgspec import Struct
 
-from elsabro.flows.schema import DISCARD, Block, Concurrent, Flow, Node, Parallel, routes_of, walk
+from elsabro.flows.facts import facts_in
+from elsabro.flows.schema import (
+    DISCARD,
+    Agent,
+    Block,
+    Concurrent,
+    Flow,
+    Node,
+    Parallel,
+    routes_of,
+    walk,
+)
 from elsabro.model.events import Source
 from elsabro.model.values import Json, convert
 
@@ -66,8 +77,22 @@ class Part(Struct, dict=True):
         return frozenset(self.writers)
 
     @cached_property
-    def reads_changes(self) -> bool:
-        return b"changedFiles" in msgspec.json.encode(self.written)
+    def reads_facts(self) -> bool:
+        return bool(facts_in(msgspec.json.encode(self.written).decode()))
+
+    @cached_property
+    def conversations(self) -> dict[str, str]:
+        """For each node that shares a conversation, the node that names that conversation."""
+        agents = (node for node in self.nodes.values() if isinstance(node, Agent))
+        follows = {node.id: node.continue_ for node in agents if node.continue_}
+
+        def first(name: str) -> str:
+            way = [name]
+            while (earlier := follows.get(way[-1])) and earlier not in way:
+                way.append(earlier)
+            return min(way[way.index(earlier) :]) if earlier else way[-1]
+
+        return {name: first(name) for name in (*follows, *follows.values())}
 
 
 class Body(Struct):

@@ -12,7 +12,7 @@ from elsabro.flows.body import body_of
 from elsabro.flows.running.blocks import run_flow
 from elsabro.flows.running.frames import Program
 from elsabro.flows.running.lists import run_list
-from elsabro.flows.schema import Agent, Flow, Python
+from elsabro.flows.schema import Agent, Flow, Node, Python, Work, questions_of
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import Source
 from elsabro.model.values import Json
@@ -30,6 +30,18 @@ def flow_of(source: Source) -> Flow:
 def graph(source: Source) -> str:
     """As Mermaid."""
     return outline.mermaid(flow_of(source))
+
+
+def gates(source: Source) -> list[str]:
+    """The ids of the nodes that ask a person when all goes well, with those of sub-flows."""
+
+    def asks(node: Node) -> bool:
+        triggers = questions_of(node).keys() - {"on_error", "on_max_iterations"}
+        destructive = isinstance(node, Work) and node.destructive
+        return destructive or (bool(triggers) and node.type != "error_recovery")
+
+    parts = body_of(source).parts.values()
+    return [*dict.fromkeys(n.id for part in parts for n in part.nodes.values() if asks(n))]
 
 
 def declared_inputs(source: Source) -> dict[str, inputs.Schema]:

@@ -16,6 +16,7 @@ END, DISCARD, CONTINUE = "end", "discard", "continue"
 
 Name = Annotated[str, Meta(min_length=1)]
 Template = Annotated[str, Meta(pattern=r"\{\{")]
+Command = Name | Annotated[list[str | int | float | bool], Meta(min_length=1)]
 Condition = str | bool
 Nodes = Annotated[list["Node"], Meta(min_length=1)]
 
@@ -72,6 +73,17 @@ class Work(Base, frozen=True, kw_only=True):
         return RetryPolicy(attempts=self.retry) if isinstance(self.retry, int) else self.retry
 
 
+class MustPass(Config, frozen=True, kw_only=True):
+    """A command that an agent's work must pass. Its keys are those of a shell node."""
+
+    run: Command
+    attempts: Count = 3
+    env: dict[str, Any] = {}
+    stdin: Any = None
+    cwd: str | None = None
+    timeout: Duration | None = None
+
+
 class Agent(Work, frozen=True, kw_only=True, tag="agent"):
     """Calls an agent. Its output is the reply."""
 
@@ -82,6 +94,8 @@ class Agent(Work, frozen=True, kw_only=True, tag="agent"):
     model: str | None = None
     fallback: FallbackPolicy | list[Strategy] | None = None
     priority: float = 0
+    continue_: Name | None = field(default=None, name="continue")
+    must_pass: MustPass | None = None
 
     @property
     def fallback_policy(self) -> FallbackPolicy | None:
@@ -93,7 +107,7 @@ class Agent(Work, frozen=True, kw_only=True, tag="agent"):
 class Shell(Work, frozen=True, kw_only=True, tag="shell"):
     """Runs shell source, or an argument vector with templates and no shell."""
 
-    run: Name | Annotated[list[str | int | float | bool], Meta(min_length=1)]
+    run: Command
     env: dict[str, Any] = {}
     stdin: Any = None
     cwd: str | None = None

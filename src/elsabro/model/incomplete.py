@@ -10,6 +10,8 @@ from elsabro.model.status import NodeStatus
 
 BRANCHES = "@incomplete"
 """Beneath a group's key, the memo of its branches that failed or were discarded, by their keys."""
+REFUSED = "@refused"
+"""Beneath an attempt's key, the memo of the tool calls that an unattended run refused, with why."""
 _GROUPS = ("branches", "foreach")
 
 
@@ -19,7 +21,7 @@ class Part(Struct, frozen=True):
     node: str
     status: NodeStatus
     item: str | None = None
-    """For an item of the `foreach` that `node` names, that item as text."""
+    """An item of the `foreach` that `node` names, or a command that its agent was refused."""
     reason: str | None = None
 
     @property
@@ -32,6 +34,19 @@ def incomplete(state: RunState) -> list[Part]:
 
     A node that its own `condition` skipped went as planned, and is not among them.
     """
+    return [*_of_steps(state), *dict.fromkeys(_refusals(state))]
+
+
+def _refusals(state: RunState) -> Iterator[Part]:
+    for key in state.steps if state.unattended else ():
+        for command, why in (state.memo(f"{key}/{REFUSED}", dict[str, str]) or {}).items():
+            around = (state.steps.get(outer) for outer in lineage(key))
+            node = next((step.node for step in around if step and step.node), "agent")
+            reason = f"It was refused, as nobody was there to confirm it. {why}."
+            yield Part(node, NodeStatus.SKIPPED, " ".join(command.split())[:200], reason)
+
+
+def _of_steps(state: RunState) -> list[Part]:
     found = dict(_candidates(state))
     if not found:
         return []

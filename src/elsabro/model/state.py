@@ -11,7 +11,7 @@ from elsabro.model.errors import ErrorInfo
 from elsabro.model.evidence import Evidence
 from elsabro.model.ids import RunId, TreeId
 from elsabro.model.interrupts import Interrupt
-from elsabro.model.keys import is_inside, lineage
+from elsabro.model.keys import StepKey, is_inside, lineage
 from elsabro.model.policies import Budget
 from elsabro.model.status import NodeStatus, RunStatus, check_change
 from elsabro.model.time import moment
@@ -257,6 +257,16 @@ class RunState:
 
     def open_questions(self) -> dict[str, Interrupt]:
         return {key: q.interrupt for key, q in self.questions.items() if q.closed_seq is None}
+
+    def are_rivals(self, ours: str, theirs: str) -> bool:
+        """True for keys in two items of a `foreach`, or in two tasks of a Python flow.
+
+        The branches of a `parallel` node may need one another, so they do not count.
+        """
+        if (fork := StepKey(ours).fork_from(StepKey(theirs))) is None:
+            return False
+        node = next((s for k in lineage(fork.key) if (s := self.steps.get(k)) and s.node), None)
+        return fork.between_tasks or (node is not None and node.kind == "foreach")
 
     def began_destructive(self, key: str) -> bool:
         """Whether a destructive call has started inside the step `key`."""

@@ -15,6 +15,7 @@ from jinja2.runtime import Context
 
 from elsabro.model import templates_syntax as syntax
 from elsabro.model.errors import BadInput, ElsabroError
+from elsabro.model.excerpts import SAVE
 from elsabro.model.problems import suggest
 from elsabro.model.templates_sandbox import FUNCTIONS, as_text, environment, joined, to_known_json
 from elsabro.model.values import Json, to_json
@@ -94,6 +95,9 @@ class Template:
         self._keys = syntax.keys_of(tree)
         self._is_text = isinstance(tree, nodes.Template)
         self._names = {n.name for n in (tree, *tree.find_all(nodes.Name)) if type(n) is nodes.Name}
+        filters = (n for n in (tree, *tree.find_all(nodes.Filter)) if type(n) is nodes.Filter)
+        self.makes_excerpts = any(node.name == "excerpt" for node in filters)
+        self._names |= {SAVE} if self.makes_excerpts else set()
 
     def _tree(self) -> Any:
         tree = self._parse(environment(), self._text)

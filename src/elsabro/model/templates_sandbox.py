@@ -11,6 +11,7 @@ from jinja2.filters import sync_do_join
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from elsabro.model import excerpts
 from elsabro.model import templates_syntax as syntax
 from elsabro.model.problems import suggest
 from elsabro.model.values import MAX_OUTPUT_BYTES, Json, to_json
@@ -115,6 +116,13 @@ def _join(context: nodes.EvalContext, value: Any, d: str = "", attribute: Any = 
     return sync_do_join(context, value, d, attribute) if attribute else d.join(map(as_text, value))
 
 
+@jinja2.pass_context
+def _excerpt(context: Context, value: Any, limit: int = excerpts.DEFAULT_LIMIT) -> str:
+    if type(limit) is not int or limit < 1:
+        raise ValueError("`excerpt` takes a number of characters, from 1")
+    return excerpts.excerpt(as_text(value), limit, context.get(excerpts.SAVE))
+
+
 @cache
 def environment() -> jinja2.Environment:
     made = _Environment(
@@ -129,5 +137,5 @@ def environment() -> jinja2.Environment:
     made.globals.clear()
     del made.filters["random"]  # a replay must come out as the first time did
     made.filters |= {syntax.KNOWN: _known, syntax.TEXT: as_text, "join": _join}
-    made.filters |= {"tojson": _as_json, "fromjson": msgspec.json.decode}
+    made.filters |= {"tojson": _as_json, "fromjson": msgspec.json.decode, "excerpt": _excerpt}
     return made

@@ -16,7 +16,8 @@ from elsabro import durable
 from elsabro.contracts.aggregate import Policy
 from elsabro.durable import Container, note_once
 from elsabro.engine import checkpoints
-from elsabro.engine.calls import Call, agent_action, agent_spec
+from elsabro.engine.agent_steps import agent_action
+from elsabro.engine.calls import Call, agent_spec
 from elsabro.engine.groups import Group, run_group
 from elsabro.engine.merging import run_branch
 from elsabro.engine.scope import current

@@ -16,13 +16,13 @@ from acp.connection import Connection, StreamEvent
 from elsabro.agents import text
 from elsabro.agents.backends import opencode
 from elsabro.agents.conversations import (
-    GO_ON,
     REFUSED,
     Conversation,
     copy_note,
     describe,
     in_the_original,
     judged,
+    opening,
 )
 from elsabro.agents.failures import classify, failure
 from elsabro.agents.programs import check_program, command_of
@@ -130,6 +130,7 @@ class _Client:
         if conversation is None or opened is None:
             opened = await self._ask("session/new", place, "sessionId")
             conversation = Conversation(opened["sessionId"])
+            prompt = opening(self._session, resumed=False) + prompt
             prompt = text.paragraphs(request.instructions, copy_note(self._session), prompt)
         elif held := self._session.continues:
             prompt = (
@@ -137,7 +138,7 @@ class _Client:
                 f" that call again, then go on: {msgspec.json.encode(held.input).decode()}"
             )
         else:
-            prompt = GO_ON + prompt
+            prompt = opening(self._session, resumed=True) + prompt
         if request.model:
             await self._choose_model(conversation, opened)
         conversation.save(self._session)

@@ -24,13 +24,13 @@ from msgspec.structs import replace
 from elsabro.agents import text
 from elsabro.agents.backends import claude_rules
 from elsabro.agents.conversations import (
-    GO_ON,
     REFUSED,
     Conversation,
     copy_note,
     describe,
     in_the_original,
     judged,
+    opening,
 )
 from elsabro.agents.failures import classify, failure
 from elsabro.agents.protocol import Backend, Reply, Request, Session, ToolCall
@@ -138,7 +138,8 @@ class _Turn:
             self._conversation = Conversation(str(uuid.uuid4()))
         else:
             self._conversation = replace(
-                earlier, id=str(uuid.uuid4()) if session.continues else earlier.id
+                earlier,
+                id=str(uuid.uuid4()) if session.continues or session.follows else earlier.id,
             )
         self._held: dict[str, ToolCall] = {}
         self._stopping, self._used_tools = False, session.continues is not None
@@ -217,7 +218,7 @@ class _Turn:
             raise failure(self._request.agent, "INVALID_REQUEST", said)
         self._conversation.save(self._session)
         if not ready.get("resumes_deferred_tool"):
-            content = (GO_ON if self._earlier else "") + self._request.prompt
+            content = opening(self._session, resumed=bool(self._earlier)) + self._request.prompt
             message = {"role": "user", "content": content}
             # `client_composed`: an `@path` or a leading `/` in the prompt stays text.
             await wire.send({"type": "user", "message": message, "client_composed": True})

@@ -129,7 +129,13 @@ async def resume(
 async def _launch(cli: Invocation, project: Project, request: RunRequest, detach: bool) -> int:
     """Carry out a request, in this process or in a detached one."""
     if detach:
-        await report(cli, project, await project.run_processes(attached=False).submit(request))
+        run = await project.run_processes(attached=False).submit(request)
+        await report(cli, project, run)
+        if gates := project.gates_ahead(run):
+            advice = " For a run that nobody watches, add --unattended." * isinstance(
+                request, Start
+            )
+            cli.err.print(warning(f"It stops for your answer at: {', '.join(gates)}.{advice}"))
         return 0
     with snapshot_progress(cli, project):
         started = await project.begin(request)

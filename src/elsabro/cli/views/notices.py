@@ -63,6 +63,10 @@ def notice_of(project: "Project", state: RunState, note: Note) -> Notice | None:
             text = f"{name} has used most of its {duration(data['limitMs'] / 1000)}."
         case "agent.asked_again":
             text = f"{name} is asked again, because its reply did not fit."
+        case "agent.prompt_cut":
+            text = f"The prompt of {name} had {data['bytes']:,} bytes, so its middle was cut out."
+        case "agent.refused":
+            text = f"{name} was refused a destructive command: {brief(data['command'], 200)}"
         case "items.in_order":
             text = f"The `needs` of the items of {name} cannot be met, so they run in order."
         case "workspace.waiting":

@@ -11,7 +11,6 @@ outcome, so only they may look at what other runs and processes share.
 from functools import partial
 
 from elsabro import durable
-from elsabro.durable import Container
 from elsabro.engine.calls import replies
 from elsabro.engine.calls.admission import with_admission
 from elsabro.engine.calls.agents import agent_spec
@@ -24,12 +23,9 @@ from elsabro.engine.calls.fallback import with_fallback
 from elsabro.engine.calls.job import Job, Layer, Proceed
 from elsabro.engine.calls.rate_limits import with_rate_limit
 from elsabro.engine.calls.retry import with_retry
-from elsabro.engine.steps.guarded import Action
 from elsabro.model.errors import ElsabroError
-from elsabro.model.status import NodeStatus
-from elsabro.model.values import Json
 
-__all__ = ["Call", "Outcome", "agent_action", "agent_spec", "call_agent", "set_budget"]
+__all__ = ["Call", "Outcome", "agent_spec", "call_agent", "set_budget"]
 
 _LAYERS: tuple[Layer, ...] = (
     with_fallback,  # finds another way to an answer when the agent has failed for good
@@ -51,18 +47,6 @@ def _compose(layers: tuple[Layer, ...], proceed: Proceed) -> Proceed:
 
 
 _pipeline = _compose(_LAYERS, call_backend)
-
-
-def agent_action(call: Call, step: Container) -> Action:
-    """A call as an action that gives the reply. If a fallback gave it, `step` is DEGRADED."""
-
-    async def work() -> Json:
-        outcome = await call_agent(call)
-        step.fallback = outcome.fallback
-        step.status = NodeStatus.DEGRADED if outcome.fallback else NodeStatus.COMPLETE
-        return outcome.output
-
-    return Action(work, f"{call.agent}: {call.prompt}", call)
 
 
 async def call_agent(call: Call) -> Outcome:

@@ -5,7 +5,9 @@ from typing import Literal
 from msgspec import structs
 
 from elsabro.agents.protocol import Session
+from elsabro.agents.text import paragraphs
 from elsabro.durable import note
+from elsabro.engine import excerpts
 from elsabro.engine.calls import replies, tools
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Job
@@ -16,15 +18,24 @@ from elsabro.processes import Launcher
 
 _LONGEST_TEXT = 4000
 _BURST, _PER_SECOND = 500, 20
+_MAX_PROMPT_BYTES, _CUT_PROMPT = 400_000, 90_000
+_RECAP = (
+    "You go on from earlier work. This is what was asked, and the reply:\n\n{}\n\nThe new request:"
+)
 
 
 async def call_backend(job: Job) -> Outcome:
     """Return a reply that fits the call's schema, or the tool call that the agent stopped at."""
     scope, attempt, spec = current(), job.attempt, job.spec
     runtime, folder = job.run.runtime, scope.options.folder
-    # Neither is part of what identifies the request, since a replay could not know them.
-    prompt = "\n\n".join(filter(None, [attempt.request.prompt, job.edits.notice]))
-    request = structs.replace(attempt.request, prompt=prompt, conversation=job.conversation())
+    # None of these is part of what identifies the request, since a replay could not know them.
+    inherited = job.inherited_conversation()
+    conversation = job.conversation() or inherited
+    recap = _RECAP.format(job.call.follows.transcript) if job.call.follows else None
+    prompt = paragraphs(None if conversation else recap, attempt.request.prompt, job.edits.notice)
+    if spec.backend not in ("command", "python"):
+        prompt = _within_limit(prompt)
+    request = structs.replace(attempt.request, prompt=prompt, conversation=conversation)
     judge, env = tools.Judge(scope, job.decision), {**folder.env, **spec.env}
     session = Session(
         root=runtime.root,
@@ -35,6 +46,8 @@ async def call_backend(job: Job) -> Outcome:
         spent=attempt.reservation.spent,
         remember=job.keep_conversation,
         judge=judge,
+        follows=inherited is not None,
+        recap=recap if conversation else None,
         continues=pending.call if (pending := judge.pending) else None,
         max_usd=attempt.reservation.take_share(),
         stored=job.run.flush,
@@ -48,6 +61,14 @@ async def call_backend(job: Job) -> Outcome:
     if reply.held:
         return Outcome(reply.output, held=tools.describe(reply.held))
     return Outcome(replies.accept(reply.output, request.schema, request.agent))
+
+
+def _within_limit(prompt: str) -> str:
+    """Cut a prompt that no model could take, or that would crowd out all else."""
+    if (size := len(prompt.encode(errors="replace"))) <= _MAX_PROMPT_BYTES:
+        return prompt
+    note("agent.prompt_cut", bytes=size)
+    return excerpts.excerpt(prompt, _CUT_PROMPT)
 
 
 class _Activity:

@@ -2,11 +2,27 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
+from elsabro.model.agents import AgentSpec
 from elsabro.model.errors import BadInput
 from elsabro.model.policies import FallbackPolicy, RetryPolicy
-from elsabro.model.values import Json
+from elsabro.model.values import Json, digest
+
+
+class Earlier(Struct, frozen=True):
+    """The finished calls that a call goes on from. Journals hold it."""
+
+    transcript: str
+    """Their requests and replies, for an agent that cannot open their conversation."""
+    program: str
+    conversation: str | None
+    """What the back end remembered. It means something only to the same `program`."""
+
+
+def program_of(spec: AgentSpec) -> str:
+    """A digest that is the same for agents that can open each other's conversations."""
+    return digest([spec.backend, spec.command, spec.call, spec.base_url])
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -28,6 +44,7 @@ class Call(Struct, frozen=True, kw_only=True):
     retry: RetryPolicy | None = None
     fallback: FallbackPolicy | None = None
     is_fallback: bool = False
+    follows: Earlier | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         if type(self.priority) not in (int, float) or not abs(self.priority) < 2**53:
@@ -41,3 +58,5 @@ class Outcome(Struct, frozen=True):
     """`{type, agent, originalError}`, if a fallback gave the output."""
     held: dict[str, Any] | None = None
     """The tool call that an attempt stopped at. It never leaves the pipeline."""
+    conversation: str | None = None
+    """The conversation in which the call's own agent gave the output."""

@@ -7,7 +7,7 @@ from elsabro import durable
 from elsabro.agents.protocol import Backend, Request
 from elsabro.agents.text import with_inputs
 from elsabro.engine.calls.agents import agent_spec, agents_of
-from elsabro.engine.calls.call import Call, Outcome
+from elsabro.engine.calls.call import Call, Outcome, program_of
 from elsabro.engine.calls.edits import Edits
 from elsabro.engine.calls.reservations import BudgetReservation
 from elsabro.engine.calls.tools import Decision
@@ -101,6 +101,12 @@ class Job:
         """The conversation to continue. None if the call has been edited since it began."""
         memo = self._conversation.get()
         return memo.id if memo and memo.subject == self._subject() else None
+
+    def inherited_conversation(self) -> str | None:
+        """The conversation of the call that this one follows, until it has one of its own."""
+        earlier = self.call.follows
+        fits = earlier and earlier.program == program_of(self.spec) and not self.conversation()
+        return earlier.conversation if earlier and fits else None
 
     def _subject(self) -> str:
         call = self.call

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
+from msgspec.structs import replace
+
 from elsabro.contracts.rate_limits import is_long_wait
 from elsabro.contracts.retry import delay_after
 from elsabro.durable import note_once
@@ -35,7 +37,7 @@ async def with_retry(job: Job, proceed: Proceed) -> Outcome:
             error, wait = raised, retries.wait_after(raised)
             continue
         if outcome.held is None:
-            return outcome
+            return replace(outcome, conversation=job.conversation() or job.inherited_conversation())
         job.decision, wait = await tools.decide(outcome.held), None
 
 

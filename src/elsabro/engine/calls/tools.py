@@ -9,6 +9,7 @@ from elsabro.durable import log
 from elsabro.engine.questions import ask
 from elsabro.engine.scope import Scope, current
 from elsabro.engine.steps import commands, gates
+from elsabro.model.incomplete import REFUSED
 from elsabro.model.values import convert, to_json
 
 
@@ -51,7 +52,15 @@ class Judge:
         if (why := _danger(call)) is None:
             return "allow"
         question = gates.destructive_question(_shown(call), why)
-        return "hold" if gates.automatic("beforeDestructive", question) else "allow"
+        if not gates.automatic("beforeDestructive", question):
+            return "allow"
+        run = self._scope.run
+        if not run.state.unattended:
+            return "hold"
+        refused = run.memo(f"{self._scope.key}/{REFUSED}", dict[str, str])
+        refused.set({**(refused.get() or {}), _shown(call): run.secrets.redact(why)})
+        durable.note("agent.refused", command=_shown(call))
+        return "deny"
 
 
 async def decide(held: dict[str, Any]) -> Decision:

@@ -7,7 +7,7 @@ from elsabro import callables
 from elsabro.engine.calls.replies import validator_of
 from elsabro.flows import inputs
 from elsabro.flows.checks.sites import Site
-from elsabro.flows.schema import Agent, Flow, Python, Shell, SubFlow
+from elsabro.flows.schema import Agent, Flow, MustPass, Python, Shell, SubFlow
 from elsabro.model import templates
 from elsabro.model.errors import BadInput, slip_for
 from elsabro.model.problems import Place, suggest
@@ -34,11 +34,13 @@ def check(flow: Flow, sites: list[Site], place: Place) -> None:
     for site in sites:
         if isinstance(site.node, Agent) and site.node.output is not None:
             _check_schema(site.node.output, site.place / "output")
+        if isinstance(site.node, Agent) and site.node.must_pass:
+            _check_words(site.node.must_pass, site.place / "mustPass")
         elif isinstance(site.node, Shell):
             _check_words(site.node, site.place)
 
 
-def _check_words(node: Shell, place: Place) -> None:
+def _check_words(node: Shell | MustPass, place: Place) -> None:
     """A command gets text, so `3.10` must not reach it as `3.1`."""
     words = enumerate(node.run) if isinstance(node.run, list) else ()
     given = [(place / "run" / index, word) for index, word in words]

@@ -4,12 +4,14 @@ import re
 from collections.abc import Collection, Iterator
 
 from elsabro.flows.checks.sites import Site
+from elsabro.flows.facts import FACTS
 from elsabro.flows.schema import (
     Agent,
     Ask,
     Flow,
     Foreach,
     Loop,
+    MustPass,
     Set,
     Shell,
     Verify,
@@ -38,7 +40,7 @@ _ELSEWHERE = {
     "secrets": "in the `env` of a shell node",
 }
 _KEYS = {
-    "run": ("id", "changedFiles"),
+    "run": ("id", *FACTS),
     "error": ("code", "message", "severity", "hint", "retryAfter", "details"),
 }
 _OF_A_NODE = ("output", "status", "error", "response", "data")
@@ -84,6 +86,9 @@ class Names:
             self._value(node.options, place / "options", site)
         elif isinstance(node, Agent):
             self._value(plain(node.fallback), place / "fallback", site)
+            if check := node.must_pass:
+                self._value({"cwd": check.cwd, "stdin": check.stdin}, place / "mustPass", site)
+                self._command(check, place / "mustPass", site)
         elif isinstance(node, Loop):
             self._condition(node.until, place / "until", site, ("iteration",))
         elif isinstance(node, Verify):
@@ -93,12 +98,15 @@ class Names:
                     hint = "Write the command out, or have one `{{ }}` give all of it."
                     at.wrong("A check is shell source, so no value is put into it.", hint)
         elif isinstance(node, Shell):
-            self._value(node.env, place / "env", site, ("secrets",))
-            if isinstance(node.run, str):
-                hint = "Pass the value in `env` or `stdin`, or write `run` as a list."
-                self._verbatim(node.run, place / "run", "`run` as a text is shell source", hint)
-            else:
-                self._value(node.run, place / "run", site)
+            self._command(node, place, site)
+
+    def _command(self, command: Shell | MustPass, place: Place, site: Site) -> None:
+        self._value(command.env, place / "env", site, ("secrets",))
+        if isinstance(command.run, str):
+            hint = "Pass the value in `env` or `stdin`, or write `run` as a list."
+            self._verbatim(command.run, place / "run", "`run` as a text is shell source", hint)
+        else:
+            self._value(command.run, place / "run", site)
 
     def _question(
         self, question: Question, place: Place, site: Site | None, seen: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from elsabro.flows.schema import (
     CONTINUE,
     DISCARD,
     END,
+    Agent,
     Ask,
     Block,
     Concurrent,
@@ -34,6 +35,7 @@ class Structure:
     def __init__(self, sites: list[Site]) -> None:
         self._sites = sites
         self._by_id: dict[str, Site] = {}
+        self._agents = {site.node.id: site for site in sites if isinstance(site.node, Agent)}
         self._needed = {need for site in sites for need in site.node.needs}
 
     def check(self, flow: Flow, place: Place) -> None:
@@ -87,6 +89,9 @@ class Structure:
         place = site.place
         if node.on_error not in (None, CONTINUE):
             self._route(node.on_error, place / "onError", site)
+        if isinstance(node, Agent) and node.continue_ and node.continue_ not in self._agents:
+            message = f"There is no agent node {node.continue_!r}."
+            (place / "continue").wrong(message, suggest(node.continue_, self._agents))
         if node.retry is not None and isinstance(node, Block):
             for child in walk(node.nodes):
                 if isinstance(child, Work) and child.destructive:

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from elsabro.durable import Container
+from elsabro.engine import excerpts
 from elsabro.engine.scope import current
 from elsabro.engine.steps.phases import phase
 from elsabro.flows import inputs
@@ -25,6 +26,7 @@ from elsabro.flows.schema import (
 )
 from elsabro.model import templates
 from elsabro.model.errors import ElsabroError
+from elsabro.model.excerpts import SAVE
 from elsabro.model.interrupts import Display, Question
 from elsabro.model.status import SUCCEEDED, NodeStatus
 from elsabro.model.values import Json, plain
@@ -55,8 +57,15 @@ async def run_flow(
     scope, part = current(), program.body.parts[ref]
     variables = program.variables.setdefault(scope.key, {})
     nodes = dict.fromkeys(part.nodes, {"status": NodeStatus.PENDING.value})  # noqa: RUF024 (never changed)
-    names = {"inputs": given, "nodes": nodes, "vars": variables, "run": {"id": program.run.id}}
-    frame = Frame(program, ref, part, names, variables, dict(caller.automatic if caller else {}))
+    names: dict[str, Json] = {
+        "inputs": given,
+        "nodes": nodes,
+        "vars": variables,
+        "run": {"id": program.run.id},
+    }
+    names[SAVE] = excerpts.save
+    automatic_interrupts = dict(caller.automatic if caller else {})
+    frame = Frame(program, ref, part, names, variables, automatic_interrupts, scope.key)
     if caller:
         frame.racing, frame.feedback, frame.outdated = (
             caller.racing,

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from elsabro import callables
-from elsabro.engine import snapshots
 from elsabro.engine.run import LiveRun
 from elsabro.flows.body import Body, Part
+from elsabro.flows.facts import FACTS, facts_in
 from elsabro.model.interrupts import Question
 from elsabro.model.keys import is_inside, lineage
 from elsabro.model.status import SETTLED, SUCCEEDED
@@ -66,6 +66,8 @@ class Frame:
     """The flow's variables. In `names`, an item's own lie over them."""
     automatic: dict[str, tuple[Question | bool, "Frame"]]
     """The flow's say on automatic interrupts, each with the frame of the flow that has it."""
+    key: str = ""
+    """The key of this run of the flow. A sub-flow has one for each."""
     branched: bool = False
     """True inside a branch, from which no route leads to the top of the flow."""
     racing: bool = False
@@ -124,9 +126,6 @@ class Frame:
                 self.nodes[step.node] = self.nodes[step.node] | known
 
     async def fetch(self, source: Json) -> None:
-        """Make `run.changedFiles` current, if `source` names it."""
-        if self.part.reads_changes and "changedFiles" in repr(source):
-            self.names["run"] = {
-                **self.names["run"],
-                "changedFiles": await snapshots.changed_files(),
-            }
+        """Make the keys of `run` current that `source` names."""
+        for name in facts_in(repr(source)) if self.part.reads_facts else ():
+            self.names["run"] = {**self.names["run"], name: await FACTS[name]()}

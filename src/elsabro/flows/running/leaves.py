@@ -1,17 +1,18 @@
 """The nodes that do the work. Each renders its request, and returns it as an action to guard."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from elsabro import durable
 from elsabro.durable import Container
-from elsabro.engine.calls import Call, agent_action
+from elsabro.engine.agent_steps import CHECK_TIMEOUT_SECONDS, Check, Conversation, agent_action
+from elsabro.engine.calls import Call
 from elsabro.engine.scope import current
 from elsabro.engine.steps import commands
 from elsabro.engine.steps.guarded import Action
 from elsabro.engine.steps.limits import within
 from elsabro.flows.running.visits import Visit, expect
-from elsabro.flows.schema import Agent, Collab, Leaf, Python, Set, Shell, Verify, written
+from elsabro.flows.schema import Agent, Collab, Leaf, MustPass, Python, Set, Shell, Verify, written
 from elsabro.model import templates
 from elsabro.model.events import VariablesSet
 from elsabro.model.evidence import CheckSettings, Declarations
@@ -52,6 +53,11 @@ async def _python(node: Python, visit: Visit) -> Action:
 
 
 async def _shell(node: Shell, visit: Visit) -> Action:
+    return (await _command(node, visit))(check=node.check, timeout=node.timeout)
+
+
+async def _command(node: Shell | MustPass, visit: Visit) -> Callable[..., Action]:
+    """Render a command, and return the function that makes its action."""
     frame = visit.frame
     secret = {name: value for name, value in node.env.items() if _names_secrets(value)}
     request = await visit.render(
@@ -69,9 +75,7 @@ async def _shell(node: Shell, visit: Visit) -> Action:
     command = node.run if isinstance(node.run, str) else [as_text(w) for w in request["argv"]]
     stdin = None if node.stdin is None else as_text(request["stdin"])
     cwd = None if request["cwd"] is None else as_text(request["cwd"])
-    return commands.shell_action(
-        command, env=env, stdin=stdin, cwd=cwd, check=node.check, timeout=node.timeout
-    )
+    return partial(commands.shell_action, command, env=env, stdin=stdin, cwd=cwd)
 
 
 def _names_secrets(value: Json) -> bool:
@@ -94,7 +98,14 @@ async def _agent(node: Agent, visit: Visit, step: Container) -> Action:
         retry=node.retry_policy,
         fallback=request["fallback"] and _fallback(request["fallback"]),
     )
-    return agent_action(call, step)
+    frame, conversation, check = visit.frame, None, None
+    if name := frame.part.conversations.get(node.id):
+        conversation = Conversation(f"{frame.key}/{name}", restarts=node.continue_ is None)
+    if must := node.must_pass:
+        timeout = CHECK_TIMEOUT_SECONDS if must.timeout is None else must.timeout
+        command = partial(await _command(must, visit), check=False, timeout=timeout)
+        check = Check(command, must.attempts)
+    return agent_action(call, step, conversation, check)
 
 
 def _fallback(rendered: dict[str, Json]) -> FallbackPolicy:

@@ -144,11 +144,15 @@ class Visit:
         return int(await self.decide(key, source, evaluate))
 
     async def render(self, request: dict[str, Json]) -> dict[str, Json]:
-        """Render a leaf's request. It is recorded if another branch could change it meanwhile."""
-        if self.frame.racing and any(
-            reference.keys[0] not in _FIXED
+        """Render a leaf's request. It is recorded if it might differ on a replay.
+
+        Another branch may change what it reads, and the path in an excerpt depends on the machine.
+        """
+        racing = self.frame.racing
+        if any(
+            template.makes_excerpts
+            or (racing and any(name.keys[0] not in _FIXED for name in template.references))
             for template in templates.templates_in(request)
-            for reference in template.references
         ):
             return dict(await self.decide("request", request))
         await self.frame.fetch(request)
