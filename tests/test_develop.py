@@ -8,6 +8,7 @@ import sys
 import threading
 from collections import Counter
 from importlib.util import find_spec
+from pathlib import Path
 from queue import Queue
 
 import pytest
@@ -152,6 +153,18 @@ async def test_feedback_can_unblock_work_and_a_rejection_leaves_the_checkout(dev
     assert (workspace / "value").read_text() == "good"
 
 
+async def test_the_flow_of_the_first_release_still_runs_to_its_end(workspace):
+    """A run that was under way at the upgrade has its own copy of it."""
+    flow = Path(__file__).parent / "evidence" / "first_release_develop.yaml"
+    vote = {"decision": "approve", "confidence": 1, "reasoning": "Sound."}
+    executor = testing.InTurn(writes("Done.", a=""), writes("Done.", fixed=""))
+    agents = {"elsabro-planner": {"tasks": ["a"]}, "elsabro-executor": executor, "*": vote}
+    async with testing.open(workspace.root, testing.Script(agents)) as project:
+        run = await project.run(flow, {"task": "It.", "test": "test -e fixed"}, mode="inPlace")
+        run = await answer(project, await answer(project, run, "approve"), "approve")
+    assert (run.status, run.outputs) == ("COMPLETE", {"review": "approve"})
+
+
 TESTS = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 TESTS += ["referencing/tests/test_exceptions.py"]
 CORE = "referencing/_core.py"
@@ -228,7 +241,7 @@ async def test_claude_code_gets_a_failed_check_a_blocker_and_feedback_in_its_own
         [first] = workspace.json("resume", env=api.claude_env, code=3)["interrupts"]
         modify = ["modify", "--field", "feedback=Say that they are sorted."]
         run = workspace.json("interrupt", "respond", first["id"], *modify, code=3, **options)
-        [accept] = run["interrupts"]
+        [accept], run_folder = run["interrupts"], run["workspace"]["path"]
         run = workspace.json("interrupt", "respond", accept["id"], "approve", env=api.claude_env)
         model.over.set()
 
@@ -242,6 +255,7 @@ async def test_claude_code_gets_a_failed_check_a_blocker_and_feedback_in_its_own
         return json.dumps([message for message in messages if message["role"] == role])
 
     assert "test_uris_are_sorted" in said_by("user", "fix")
+    assert f"You now work in {run_folder}" in said_by("user", "fix")
     assert "It has no docstring." in said_by("user", "mend")
     assert "Say that they are sorted." in said_by("user", "revise")
     for earlier in ("fix", "mend", "revise"):

@@ -45,6 +45,21 @@ async def test_a_forced_push_waits_for_a_person_and_a_later_process_decides_on_i
     assert run.usage.cost_usd == len(api.requests) * SONNET_USD
 
 
+async def test_unattended_a_forced_push_is_refused_and_named(workspace, api, tmp_path):
+    remote = tmp_path / "remote.git"
+    workspace.git("init", "--bare", remote)
+    workspace.git("init")
+    workspace.git("commit", "--allow-empty", "-m", "First")
+    push = "git push --force ../remote.git HEAD:refs/heads/main"
+    api.script = [tool("Bash", command=push), say("I could not push.")]
+
+    async with elsabro.open(workspace.root) as project:
+        run = await project.run(write_flow(workspace, WORK), unattended=True, mode="inPlace")
+    assert (run.status, workspace.git("ls-remote", remote)) == ("COMPLETE", "")
+    assert [(part.node, part.item) for part in run.incomplete] == [("work", push)]
+    assert "This call was refused" in api.requests[-1].text
+
+
 async def test_killing_the_owner_stops_it_and_resume_goes_on_with_its_conversation(
     workspace, api, ledger
 ):

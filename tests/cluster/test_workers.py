@@ -21,7 +21,7 @@ AGENT = """
 import json, os, subprocess, sys, time
 
 ledger, prompt = sys.argv[1], json.load(sys.stdin)["prompt"]
-signs = {"review": "meet it", "fix": "tests exited", "plan": "Split", "a": "piece: a", "b": "piece: b"}
+signs = {"review": "Review a", "fix": "fails its", "plan": "plan this", "a": ">\\na", "b": ">\\nb"}
 stage = next(name for name, sign in signs.items() if sign in prompt)
 again = stage in open(ledger).read().split()
 if stage in ("a", "b", "fix"):
@@ -30,8 +30,8 @@ status = subprocess.check_output(["git", "status", "--porcelain"], text=True).re
 print(stage, ",".join(status.split()) or "-", os.getcwd(), file=open(ledger, "a"), flush=True)
 if stage in ("plan", "fix") and not again:
     time.sleep(600)
-vote = {"decision": "approve", "confidence": 1, "reasoning": "Fine."}
-print(json.dumps({"output": {"plan": {"tasks": ["a", "b"]}, "review": vote}.get(stage, "Done.")}))
+tasks = [{"id": name, "task": name} for name in "ab"]
+print(json.dumps({"output": {"status": "done", "summary": "", "tasks": tasks, "findings": []}}))
 """
 FLOWS = """
 import asyncio, os
@@ -136,7 +136,7 @@ async def test_develop_outlives_a_killed_worker_and_a_frozen_one(cluster, worksp
         return cluster.worker_in(calls[0].split()[2])
 
     cluster.add_workers(2)
-    inputs = ["-i", "task=Make a and b", "-i", "test=test -f fix", "--agent", "scripted"]
+    inputs = ["-i", "task=Make a and b", "-i", "test=test ! -f a -o -f fix", "--agent", "scripted"]
     following = workspace.spawn("run", "develop", *inputs, "--remote")
     hanging_in("plan").kill()
     assert following.wait() == 3
@@ -158,7 +158,7 @@ async def test_develop_outlives_a_killed_worker_and_a_frozen_one(cluster, worksp
     done = await shell.json("interrupt", "respond", run.interrupts[0].id, "approve")
     assert (done["status"], done["outputs"]) == ("COMPLETE", {"review": "approve"})
     calls = sorted(line.rpartition(" ")[0] for line in ledger.lines)
-    assert calls == ["a a", "b b", *["fix a,b,fix"] * 2, *["plan -"] * 2, *["review a,b,fix"] * 3]
+    assert calls == ["a a", "b b", *["fix a,b,fix"] * 2, *["plan -"] * 2, "review a,b,fix"]
     assert not (workspace / "a").exists()
     assert (await shell.json("pull", run.id))["files"]["added"] == ["a", "b", "fix"]
     assert {(workspace / name).read_text() for name in ("a", "b", "fix")} == {"once\n"}

@@ -20,12 +20,15 @@ def taken(result):
 
 
 async def test_develop_is_tried_with_no_key_and_leaves_no_trace(project, workspace):
-    workspace.write(
-        "stubs.yaml", "plan: {tasks: [a, b]}\nreview: {decision: reject}\naccept: reject"
-    )
+    stubs = """
+        plan: {summary: Two pieces., tasks: [{id: a, task: A}, {id: b, task: B}]}
+        review: {findings: [{severity: blocker, problem: Wrong.}]}
+        accept: reject
+    """
+    workspace.write("stubs.yaml", stubs)
     before = sorted(workspace.root.rglob("*"))
     result = await dry_run(project, "develop", {"task": "x"}, workspace / "stubs.yaml")
-    assert taken(result)[:6] == [
+    assert taken(result)[2:8] == [
         "planning COMPLETE",
         ".plan COMPLETE",
         ".agree COMPLETE approve",
@@ -33,10 +36,7 @@ async def test_develop_is_tried_with_no_key_and_leaves_no_trace(project, workspa
         ".implement COMPLETE",
         ".implement COMPLETE",
     ]
-    assert (result.run.status, result.run.nodes["review"].output["result"]) == (
-        "CANCELLED",
-        "reject",
-    )
+    assert (result.run.status, taken(result).count(".review COMPLETE")) == ("CANCELLED", 3)
     assert sorted(workspace.root.rglob("*")) == before
 
 

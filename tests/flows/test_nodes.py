@@ -1,6 +1,3 @@
-import json
-import sys
-
 import pytest
 
 from elsabro import BadInput, testing
@@ -218,23 +215,6 @@ async def test_inputs_from_a_command_line_take_their_declared_types(project, wri
     for part in ("no input 'txt'", "'text' is required", "'count' does not", "'flag' does not"):
         assert part in refused.value.message
     assert "Did you mean 'text'?" in refused.value.hint
-
-
-async def test_the_develop_flow_plans_builds_fixes_and_is_accepted(workspace):
-    test = f"{sys.executable} -c \"open('fixed')\""
-    vote = {"decision": "approve", "confidence": 1, "reasoning": "Sound."}
-
-    def execute(request, session):
-        name = "fixed" if "Fix the cause" in request.prompt else request.prompt.split()[-1]
-        (session.cwd / name).touch()
-
-    agents = {"elsabro-planner": {"tasks": ["a", "b"]}, "elsabro-executor": execute, "*": vote}
-    script = testing.Script(agents, answers={"*": "approve"})
-    async with testing.open(workspace.root, script) as project:
-        run = await project.run("develop", {"task": "it", "test": test})
-    assert (run.status, run.outputs) == ("COMPLETE", {"review": "approve"})
-    assert script.asked[1].display.files == ["a", "b", "fixed"]
-    assert json.dumps(script.asked[1].display.data).count("Sound.") == 3
 
 
 async def test_a_flow_that_fails_has_no_outputs(project, write):

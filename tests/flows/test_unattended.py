@@ -86,3 +86,8 @@ async def test_a_merge_conflict_goes_to_the_agent_first(workspace, write, resolu
         answers = [question.response for question in await project.interrupts.history(run.id)]
     assert (run.status, [*filter(None, answers)]) == (status, ["agent"])
     assert (workspace / "file").read_text() == (resolution or "old")
+
+
+def test_a_detached_run_names_the_gates_ahead(workspace, write):
+    said = workspace.cli("run", write(GATES), "--detach").stderr
+    assert "plan, ship, soon" in said and "--unattended" in said

@@ -18,6 +18,7 @@ from elsabro.engine.steps.guarded import Action, run_leaf
 from elsabro.model.errors import ElsabroError
 from elsabro.model.excerpts import excerpt
 from elsabro.model.status import NodeStatus
+from elsabro.model.text import printable
 from elsabro.model.values import Json, digest, text_of
 
 CHECK_TIMEOUT_SECONDS = 30 * 60
@@ -106,7 +107,8 @@ def _after(call: Call, outcome: Outcome) -> Earlier:
     turn = f"<request>\n{request}\n</request>\n<reply>\n{text_of(outcome.output)}\n</reply>"
     whole = f"{call.follows.transcript}\n{turn}" if call.follows else turn
     transcript = excerpt(current().run.secrets.redact(whole), _MAX_TRANSCRIPT)
-    return Earlier(transcript, program_of(agent_spec(call.agent)), outcome.conversation)
+    program, folder = program_of(agent_spec(call.agent)), current().options.folder.path
+    return Earlier(transcript, program, outcome.conversation, printable(str(folder)))
 
 
 async def _until_it_passes(call: Call, check: Check) -> tuple[Call, Outcome]:

@@ -1,5 +1,6 @@
 """The end of the pipeline: one request to the agent's back end."""
 
+from pathlib import Path
 from typing import Literal
 
 from msgspec import structs
@@ -14,6 +15,7 @@ from elsabro.engine.calls.job import Job
 from elsabro.engine.scope import Scope, current
 from elsabro.engine.steps.limits import TimeLimit
 from elsabro.model.events import Note
+from elsabro.model.text import printable
 from elsabro.processes import Launcher
 
 _LONGEST_TEXT = 4000
@@ -32,7 +34,8 @@ async def call_backend(job: Job) -> Outcome:
     inherited = job.inherited_conversation()
     conversation = job.conversation() or inherited
     recap = _RECAP.format(job.call.follows.transcript) if job.call.follows else None
-    prompt = paragraphs(None if conversation else recap, attempt.request.prompt, job.edits.notice)
+    lead = _note_of_move(job, folder.path) if conversation else recap
+    prompt = paragraphs(lead, attempt.request.prompt, job.edits.notice)
     if spec.backend not in ("command", "python"):
         prompt = _within_limit(prompt)
     request = structs.replace(attempt.request, prompt=prompt, conversation=conversation)
@@ -61,6 +64,16 @@ async def call_backend(job: Job) -> Outcome:
     if reply.held:
         return Outcome(reply.output, held=tools.describe(reply.held))
     return Outcome(replies.accept(reply.output, request.schema, request.agent))
+
+
+def _note_of_move(job: Job, folder: Path) -> str | None:
+    """A program may keep a conversation's first instructions, which name its folder."""
+    if not job.call.follows or job.call.follows.folder == printable(str(folder)):
+        return None
+    return (
+        f"You now work in {folder}, whatever folder was named before. Use the same paths there,"
+        " and read a file again before you edit it."
+    )
 
 
 def _within_limit(prompt: str) -> str:

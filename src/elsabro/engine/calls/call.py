@@ -18,6 +18,8 @@ class Earlier(Struct, frozen=True):
     program: str
     conversation: str | None
     """What the back end remembered. It means something only to the same `program`."""
+    folder: str
+    """Where the last of them worked."""
 
 
 def program_of(spec: AgentSpec) -> str:
