@@ -6,12 +6,15 @@ from typing import Literal
 
 from model import effects, nodes
 from model.invariants import expect
-from model.observation import observe
+from model.observation import git, observe
 from model.world import DEADLINE_SECONDS, Edit
 
 TYPES = []
 ENDED = ("COMPLETE", "CANCELLED")
-_GOING_ON = ("approve", "confirm", "submit", "left", "continue", "retry", "skip", "both", "branch")
+_GOING_ON = (
+    *("approve", "confirm", "submit", "left", "continue", "retry", "skip"),
+    *("both", "apply", "branch"),  # to a merge or a delivery
+)
 _STOPPING = ("reject", "cancel", "abort")
 
 
@@ -342,6 +345,25 @@ class HandEdit(Action):
         if self.place == "workspace" and world.restore_is_unfinished:
             edit.place = "checkpoint"
         world.edits.append(edit)
+
+
+@dataclass
+class CommitByHand(Action):
+    """Commit all that the checkout holds, perhaps on a new branch."""
+
+    switch: bool
+
+    @classmethod
+    def draw(cls, world, chance):
+        if not world.abandoned:  # a fork has no repository
+            return cls(world.place != "inPlace" and chance.random() < 0.5)
+        return None
+
+    def prepare(self, world):
+        if self.switch:
+            git(world.root, "switch", "--quiet", "--create", f"other{len(world.script)}")
+        git(world.root, "add", "--all")
+        git(world.root, "commit", "--quiet", "--allow-empty", "--message=By hand")
 
 
 def _call_was_cut_short(seen):

@@ -86,7 +86,8 @@ def a_crash_asks_no_question_again(world, step):
     if step.after.status == "FAILED":
         world.happened.add("failure")
     if world.happened.isdisjoint({"restore", "stop", "failure"}):
-        own = [q for q in step.after.history if q.trigger not in ("outcome_unknown", "merge_clash")]
+        may_recur = ("outcome_unknown", "merge_clash", "checkout_moved")
+        own = [question for question in step.after.history if question.trigger not in may_recur]
         subjects = [step.after.subject(question) for question in own]
         expect(len(set(subjects)) == len(subjects), f"One was asked twice: {subjects}")
 
