@@ -59,10 +59,11 @@ def plan(options, folder):
 
 def isolate(folder):
     """Keep the developer's home, keys and settings from every process of a scenario."""
-    kept = {name: os.environ[name] for name in ("PATH", "TMPDIR", "LANG") if name in os.environ}
+    kept = {name: os.environ[name] for name in ("PATH", "LANG") if name in os.environ}
     (folder / "home").mkdir()
     os.environ.clear()
     os.environ |= kept | {"HOME": str(folder / "home"), "ELSABRO_SECRET_KEY": "for tests only"}
+    os.environ["TMPDIR"] = tempfile.tempdir = str(folder)  # a killed process leaves files there
     for role in ("AUTHOR", "COMMITTER"):
         os.environ |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "test@example.invalid"}
     sys.dont_write_bytecode = True  # an edited flow could be taken for its cached self
