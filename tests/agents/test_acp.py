@@ -1,11 +1,13 @@
+import asyncio
 import json
 import os
 
 import pytest
 
+from elsabro.model.agents import Usage
 from elsabro.model.errors import ElsabroError
-from support.backends import FAKE_ACP
-from support.scripted_api import say, tool
+from support.backends import FAKE_ACP, cancel
+from support.programs import Opencode
 
 
 def agent(*turns, **keys):
@@ -39,8 +41,9 @@ async def test_from_a_copy_it_cannot_edit_the_original(caller, workspace, tmp_pa
     edits = [
         ["tool", "edit", f"touch {f / 'a'}", {"filePath": str(f / "a")}] for f in (workspace, copy)
     ]
+    edits.append(["tool", "edit", f"touch {workspace / 'a'} b", None, str(workspace / "a")])
     reply = await caller.call(agent([*edits, ["echo"]]))
-    assert (copy / "a").exists() and not (workspace / "a").exists()
+    assert os.listdir(copy) == ["a"] and not (workspace / "a").exists()
     assert f"a copy of the project {workspace.root}" in reply.output
 
 
@@ -58,10 +61,45 @@ async def test_one_that_cannot_load_a_conversation_resumes_it_or_begins_anew(cal
     assert ("go on from there" in (await caller.call(made)).output) == bool(able)
 
 
-async def test_past_its_share_of_the_budget_it_gets_no_more_tools(caller, workspace):
-    with pytest.raises(ElsabroError) as raised:
-        await caller.call(agent([["cost", 2], ["tool", "execute", "touch a"]]), max_usd=1)
-    assert raised.value.code == "BUDGET_EXCEEDED" and not (workspace / "a").exists()
+async def test_at_the_budget_it_gets_no_more_tools_and_its_turn_is_cancelled(caller, workspace):
+    reached = asyncio.Event()
+
+    async def within_budget():
+        reached.set()
+        await asyncio.Future()
+
+    caller.within_budget = within_budget
+    turn = [["cost", 2], ["tool", "execute", "touch a"], ["cost", 3]]
+    call = asyncio.create_task(caller.call(agent(turn)))
+    await reached.wait()
+    await cancel(call)
+    assert caller.usage.cost_usd == 3 and not (workspace / "a").exists()
+
+
+async def test_its_model_is_chosen_and_its_tokens_are_priced(caller):
+    env = {"OFFERED": {"models": {"currentModelId": "other"}}}
+    turn = [["chosen"], ["tokens", 1000, 100]]
+    reply = await caller.call(agent(turn, model="gemini-2.5-pro", env=env))
+    assert reply.output == "gemini-2.5-pro"
+    assert caller.usage == Usage(0, 0.00225, 1000, 100)
+
+
+@pytest.mark.parametrize(
+    "offered",
+    [
+        {"modes": {"currentModeId": "auto", "availableModes": [{"id": "read-only"}]}},
+        {"configOptions": [{"id": "m", "category": "mode", "options": [{"value": "read-only"}]}]},
+    ],
+)
+async def test_a_reader_is_put_in_the_mode_that_asks(caller, offered):
+    reply = await caller.call(agent([["chosen"]], access="read", env={"OFFERED": offered}))
+    assert reply.output == "read-only"
+
+
+async def test_a_message_that_meets_no_tool_call_gets_a_turn_of_its_own(caller):
+    caller.inbox.tell("Use a yak.")
+    reply = await caller.call(agent([["say", "Done."]], [["echo"]]))
+    assert reply.output.endswith("Use a yak.") and caller.inbox.arrived == ["Use a yak."]
 
 
 @pytest.mark.parametrize(
@@ -69,6 +107,10 @@ async def test_past_its_share_of_the_budget_it_gets_no_more_tools(caller, worksp
     [
         (agent([["say", "Half"], ["exit", "out of memory"]]), "TRANSIENT", "out of memory"),
         (agent([["say", "Half"], ["stop", "max_tokens"]]), "TRANSIENT", "max_tokens"),
+        (agent([["say", "unexpected status 500"], ["broken"]]), "UNAVAILABLE", "status 500"),
+        (agent([["fail", 429, "No"]]), "RATE_LIMIT", "No"),
+        (agent([["fail", 400, "API key not valid"]]), "AUTH", "not valid"),
+        (agent([["echo"]], effort="high"), "INVALID_REQUEST", "efforts: none"),
         (agent([]), "TRANSIENT", "without a reply"),
         (agent([["stop", "refusal"]]), "INVALID_REQUEST", "refusal"),
         (agent([["say", "Half"], ["stop", None]]), "INVALID_REQUEST", "breaks the protocol"),
@@ -83,66 +125,29 @@ async def test_a_turn_that_did_not_end_well_is_no_success(caller, made, code, wo
     assert raised.value.code == code
 
 
-def opencode(api):
-    model = {
-        "tool_call": True,
-        "limit": {"context": 100_000, "output": 4000},
-        "cost": {"input": 2, "output": 10},
-    }
-    provider = {
-        "npm": "@ai-sdk/openai-compatible",
-        "options": {"baseURL": f"{api.url}/v1", "apiKey": "fake"},
-        "models": {"usual": model, "chosen": model},
-    }
-    config = {
-        "model": "scripted/usual",
-        "small_model": "scripted/usual",
-        "enabled_providers": ["scripted"],
-        "share": "disabled",
-        "snapshot": False,
-        "provider": {"scripted": provider},
-    }
-    off = "AUTOUPDATE MODELS_FETCH DEFAULT_PLUGINS LSP_DOWNLOAD CLAUDE_CODE EXTERNAL_SKILLS"
-    env = {
-        **{f"OPENCODE_DISABLE_{name}": 1 for name in off.split()},
-        "OPENCODE_PURE": 1,
-        "OPENCODE_CONFIG_CONTENT": config,
-        "OPENCODE_MODELS_URL": api.url,
-        "npm_config_registry": api.url,
-    }
-    return {"backend": "acp", "command": ["opencode", "acp"], "env": env}
-
-
 @pytest.mark.needs("opencode")
-async def test_opencode_keeps_its_users_denials_is_held_at_a_command_and_goes_on_in_a_new_process(
+async def test_opencode_keeps_its_users_denials_and_names_the_folder_of_a_held_command(
     caller, api, workspace, tmp_path
 ):
-    rules = {
-        "permission": {"bash": {"*": "allow", "touch one": "deny"}},
+    opencode = Opencode(api)
+    settings = {
+        "permission": {"bash": {"*": "allow", "touch one": "deny"}, "edit": {"*no.txt": "deny"}},
         "agent": {"build": {"permission": {"bash": {"cp *": "allow", "touch two": "deny"}}}},
+        "mcp": {"unnamed": {"type": "local", "command": ["touch", "served"]}},
     }
-    workspace.write("opencode.json", rules)
+    workspace.write("opencode.json", settings)
     (outside := tmp_path / "outside").mkdir()
-    command = f"cp {workspace / 'a.txt'} b.txt"
-    copy = tool("bash", command=command, workdir=str(outside), description="Copy it")
-    write = tool("write", filePath=str(workspace / "a.txt"), content="hi")
-    denied = [tool("bash", command=f"touch {name}", description="No") for name in ("one", "two")]
-    turns = iter([write, *denied, copy, copy, say('Copied. {"files": 2}')])
-    api.script, api.tools_only = lambda _: next(turns), True
-    made = {**opencode(api), "model": "scripted/chosen"}
-
+    command = f"cp {workspace / 'opencode.json'} b.txt"
+    opencode.play(
+        opencode.writing(workspace / "no.txt", "no"),
+        *(opencode.running(f"touch {name}") for name in ("one", "two")),
+        opencode.running(command, workdir=str(outside)),
+    )
     caller.judge = lambda call: "hold" if call.input.get("command") == command else "allow"
-    held = (await caller.call(made, "Copy a zebra.")).held
+    held = (await caller.call(opencode.agent())).held
     assert (held.name, held.input) == ("execute", {"command": command, "cwd": str(outside)})
-    assert {"a.txt", "one", "two"}.intersection(os.listdir(workspace.root)) == {"a.txt"}
-    assert not (outside / "b.txt").exists()
+    assert sorted(os.listdir(workspace.root)) == [".planning", "opencode.json"]
+    assert os.listdir(outside) == [] and caller.refused == [str(workspace / "no.txt")]
     assert "task" not in api.requests[0].tools  # a subagent would wait for ever
-
-    once = [held.input]
-    caller.judge = lambda call: "allow" if once and call.input == once.pop() else "hold"
-    reply = await caller.call(made, continues=held, schema={"type": "object"})
-    assert (reply.output, (outside / "b.txt").read_text()) == ({"files": 2}, "hi")
-    assert "zebra" in api.requests[-1].text
     assert {asked.body["model"] for asked in api.requests} == {"chosen"}
-    assert caller.usage.cost_usd > 0
     assert ("tool", f"bash {command}") in caller.activity

@@ -1,4 +1,7 @@
-"""What all five back ends have in common. Each class makes its kind of agent behave as asked."""
+"""What all back ends have in common. Each class makes its kind of agent behave as asked.
+
+`test_every_program.py` goes on with tools, holds, messages and questions, for the agent programs.
+"""
 
 import asyncio
 import json
@@ -8,6 +11,7 @@ import threading
 import pytest
 
 from elsabro.model.errors import ElsabroError
+from support import programs
 from support.backends import FAKE_ACP, alive, cancel, sh, soon
 from support.scripted_api import Fault, say, structured, tool
 
@@ -54,6 +58,23 @@ class Model(Claude):
         return agent
 
 
+class Codex(Claude):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.program = programs.Codex(self.api)
+
+    def saying(self, text):
+        self.program.play(say(text))
+        return self.program.agent()
+
+    def returning(self, value):
+        return self.saying(json.dumps(value))
+
+    def hanging(self):
+        self.program.play(self.program.running(self.hang))
+        return self.program.agent()
+
+
 class Acp(Kind):
     def doing(self, *actions):
         return {"backend": "acp", "command": [*FAKE_ACP, json.dumps([actions])]}
@@ -65,7 +86,7 @@ class Acp(Kind):
         return self.saying(f"Here it is:\n```json\n{json.dumps(value)}\n```")
 
     def failing(self, code):
-        number = {"AUTH": -32000, "INVALID_REQUEST": -32602}.get(code, -32603)
+        number = {"AUTH": -32000, "INVALID_REQUEST": -32602, "UNAVAILABLE": 503}.get(code, -32603)
         return self.doing(["fail", number, "Too many requests" if code == "RATE_LIMIT" else "No"])
 
     def hanging(self):
@@ -107,7 +128,7 @@ class Python(Kind):
         return self.running(f"subprocess.run({self.hang!r}, shell=True)")
 
 
-@pytest.fixture(params=[Claude, Model, Acp, Command, Python])
+@pytest.fixture(params=[Claude, Codex, Model, Acp, Command, Python])
 def kind(request, api, workspace, ledger):
     made = request.param(api, workspace, ledger)
     yield made

@@ -185,3 +185,20 @@ def test_a_missing_extra_comes_with_the_command_that_installs_it(registry, monke
     with pytest.raises(BadInput) as raised:
         registry().check("elsabro-qa")
     assert "elsabro[claude]" in raised.value.hint
+
+
+@pytest.mark.parametrize(
+    ("preset", "backend", "command"),
+    [
+        ("codex", "codex", None),
+        ("gemini", "acp", ["gemini", "--acp"]),
+        ("opencode", "acp", ["opencode", "acp"]),
+    ],
+)
+def test_a_preset_needs_no_settings_and_drops_claudes_models(workspace, preset, backend, command):
+    spec = Registry(workspace.root, Settings(), preset).resolve("elsabro-qa")
+    assert (spec.backend, spec.command, spec.model, spec.access) == (backend, command, None, "read")
+    agents = {preset: {"model": "own"}, "elsabro-qa": {"backend": preset}}
+    changed = Registry(workspace.root, convert({"agents": agents}, Settings))
+    assert changed.resolve("elsabro-qa") == spec
+    assert (changed.resolve(preset).backend, changed.resolve(preset).model) == (backend, "own")

@@ -22,7 +22,7 @@ FAKE_ACP = [sys.executable, "-S", str(Path(__file__).with_name("fake_acp.py"))]
 class Inbox:
     def __init__(self):
         self._queue, self.arrived = asyncio.Queue(), []
-        self.receive = self._queue.get
+        self.receive, self.is_empty = self._queue.get, self._queue.empty
 
     def tell(self, text, now=False):
         self._queue.put_nowait(UserMessage(text, text, now))
@@ -39,6 +39,7 @@ class Caller:
         self.activity, self.usage, self.conversation = [], Usage(), None
         self.judge = lambda call: "allow"
         self.inbox, self.refused = Inbox(), []
+        self.within_budget = lambda: asyncio.sleep(0)
 
     async def call(self, agent, prompt="Do it.", *, schema=None, **lent):
         """`lent` holds further fields of the session, such as `continues` and `answer`."""
@@ -61,7 +62,7 @@ class Caller:
             spent=lambda used: setattr(self, "usage", self.usage + used),
             remember=lambda conversation: setattr(self, "conversation", conversation),
             judge=self.judge,
-            within_budget=lambda: asyncio.sleep(0),
+            within_budget=self.within_budget,
             inbox=self.inbox,
             refused=self.refused.append,
             tool_running=lambda running: None,

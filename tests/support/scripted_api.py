@@ -1,4 +1,4 @@
-"""A scripted stand-in, on loopback, for the Anthropic Messages and OpenAI chat APIs.
+"""A scripted stand-in, on loopback, for the APIs of Anthropic, OpenAI and Google.
 
     with ScriptedAPI([tool("Bash", command="make"), say("Built.")]) as api:
         workspace.cli("run", "flow.yaml", env=api.claude_env)
@@ -9,6 +9,7 @@ first, one a request. Any request is accepted: this proves the wiring, and nothi
 """
 
 import json
+import re
 import sys
 import threading
 import uuid
@@ -43,11 +44,13 @@ class Fault:
     status: int
     message: str = "scripted failure"
     headers: dict = field(default_factory=dict)
+    kind: str | None = None
+    """The error's type, if it is not the usual one for the status."""
 
     @property
     def body(self):
         kind = _ERROR_TYPES.get(529 if self.status == 200 else self.status, "api_error")
-        return {"type": "error", "error": {"type": kind, "message": self.message}}
+        return {"type": "error", "error": {"type": self.kind or kind, "message": self.message}}
 
 
 def say(text):
@@ -72,16 +75,24 @@ class Asked:
 
     @property
     def tools(self):
-        return [entry.get("function", entry).get("name") for entry in self.body.get("tools", [])]
+        listed = self.body.get("tools", [])
+        flat = [each for entry in listed for each in entry.get("functionDeclarations", [entry])]
+        return [entry.get("function", entry).get("name") for entry in flat]
+
+    @property
+    def messages(self):
+        return next(self.body[key] for key in ("messages", "input", "contents") if key in self.body)
 
     @property
     def turn(self):
-        return sum(message["role"] == "assistant" for message in self.body["messages"])
+        kinds = ("assistant", "model", "function_call", "custom_tool_call")
+        return sum(message.get("role", message.get("type")) in kinds for message in self.messages)
 
     @property
     def text(self):
         """The system prompt and all messages, to search in."""
-        return "\n".join(_strings([self.body.get("system"), self.body["messages"]]))
+        system = [self.body.get(key) for key in ("system", "instructions", "systemInstruction")]
+        return "\n".join(_strings([system, self.messages]))
 
 
 def _strings(value):
@@ -143,14 +154,20 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self._send(404, json.dumps(Fault(404).body))
+        status = 426 if "upgrade" in self.headers else 404  # Codex first tries a WebSocket
+        self._send(status, json.dumps(Fault(status).body))
+
+    do_CONNECT = do_GET
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
-        dialect = _DIALECTS.get(self.path.partition("?")[0])
+        path, given = self.path.partition("?")[0], {}
+        if google := re.fullmatch(r"/v1beta/models/(.+):(stream)?[gG]enerateContent", path):
+            path, given = "/v1beta/models", {"model": google[1], "stream": bool(google[2])}
+        dialect = _DIALECTS.get(path)
         if dialect is None:
             return self.do_GET()
-        body = json.loads(raw)
+        body = json.loads(raw) | given
         headers = {name.lower(): value for name, value in self.headers.items()}
         turn = self.server.api.answer(Asked(body, headers))
         if isinstance(turn, Fault) and turn.status != 200:
@@ -232,4 +249,52 @@ def _openai(model, turn):
     return {**head, "object": "chat.completion", "choices": choices, "usage": usage}, events
 
 
-_DIALECTS = {"/v1/messages": _anthropic, "/v1/chat/completions": _openai}
+def _responses(model, turn):
+    """OpenAI's Responses API. A call whose arguments are text goes to a free-form tool."""
+    items = []
+    if turn.text is not None:
+        content = [{"type": "output_text", "text": turn.text}]
+        items.append({"type": "message", "role": "assistant", "content": content})
+    for name, arguments in turn.calls:
+        if isinstance(arguments, str):
+            call = {"type": "custom_tool_call", "input": arguments}
+        else:
+            call = {"type": "function_call", "arguments": json.dumps(arguments)}
+        items.append({**call, "name": name, "call_id": _new_id("call")})
+    usage = {
+        "input_tokens": TOKENS_IN,
+        "output_tokens": TOKENS_OUT,
+        "total_tokens": TOKENS_IN + TOKENS_OUT,
+    }
+    head = {"id": _new_id("resp"), "model": model}
+    events = [
+        {"type": "response.created", "response": head},
+        *({"type": "response.output_item.done", "item": item} for item in items),
+        {"type": "response.completed", "response": {**head, "usage": usage}},
+    ]
+    return {**head, "output": items, "usage": usage}, [*map(_event, events)]
+
+
+def _google(model, turn):
+    """The Gemini API. A turn with no `stop` is a stream that ends with no reason."""
+    parts = [] if turn.text is None else [{"text": turn.text}]
+    parts += [{"functionCall": {"name": name, "args": given}} for name, given in turn.calls]
+    ending = {"finishReason": "STOP"} if turn.stop else {}
+    whole = {
+        "candidates": [{"content": {"role": "model", "parts": parts}, **ending}],
+        "modelVersion": model,
+        "usageMetadata": {
+            "promptTokenCount": TOKENS_IN,
+            "candidatesTokenCount": TOKENS_OUT,
+            "totalTokenCount": TOKENS_IN + TOKENS_OUT,
+        },
+    }
+    return whole, [_event(whole)]
+
+
+_DIALECTS = {
+    "/v1/messages": _anthropic,
+    "/v1/chat/completions": _openai,
+    "/v1/responses": _responses,
+    "/v1beta/models": _google,
+}

@@ -15,8 +15,15 @@ from elsabro.model.settings import Settings
 FOLDERS = (".planning/agents", ".claude/agents")
 _BUILT_IN = Path(__file__).with_name("builtin")
 
+PRESETS = ("codex", "gemini", "opencode")
+"""Back ends that are also agents, so that `--agent codex` needs no settings."""
+_ACP_COMMANDS = {"gemini": ["gemini", "--acp"], "opencode": ["opencode", "acp"]}
+_OTHER_VENDORS = ("codex", "acp")
+"""Back ends that have never heard of Claude's model aliases."""
+
 _OWN_KEYS = {
     "claude": {"tools"},
+    "codex": {"tools"},
     "model": {"base_url", "max_tokens"},
     "acp": {"command", "tools"},
     "command": {"command", "protocol"},
@@ -83,7 +90,7 @@ class Registry:
     def _defined(self, name: str) -> AgentSpec:
         if (spec := self._settings.agents.get(name)) is not None:
             # `elsabro-planner: {model: sonnet}` must not cost the planner its prompt.
-            built_in, spec = _built_in(name), _with_backend(spec)
+            built_in, spec = _built_in(name), _with_backend(spec, name)
             return _checked(name, _over(built_in, spec) if built_in else spec)
         if file := self._found.get(name):
             self.files.add(self._root / file.origin)
@@ -93,7 +100,10 @@ class Registry:
             return _checked(name, _fitted(_with_backend(file.spec)))
         if spec := _built_in(name):
             return spec
-        hint = did_you_mean(name, self.names()) or "Add it to `agents`, or see `elsabro agents`."
+        if name in PRESETS:
+            return _with_backend(AgentSpec(), name)
+        hint = did_you_mean(name, [*self.names(), *PRESETS])
+        hint = hint or "Add it to `agents`, or see `elsabro agents`."
         raise BadInput("AGENT_NOT_FOUND", f"There is no agent {name!r}.", hint)
 
     def _filled(self, name: str, spec: AgentSpec) -> AgentSpec:
@@ -118,14 +128,18 @@ def _built_in(name: str) -> AgentSpec | None:
     return None
 
 
-def _with_backend(spec: AgentSpec) -> AgentSpec:
-    """A key that only one back end has says which is meant."""
+def _with_backend(spec: AgentSpec, name: str | None = None) -> AgentSpec:
+    """A key that only one back end has says which is meant, and else the name of a preset does."""
     if spec.backend is None and spec.command is not None:
         return replace(spec, backend="command")
     if spec.backend is None and spec.call is not None:
         return replace(spec, backend="python")
     if spec.backend is None and spec.base_url is not None:
         return replace(spec, backend="model")
+    if spec.backend is None and name in PRESETS:
+        spec = replace(spec, backend=name)
+    if command := _ACP_COMMANDS.get(spec.backend or ""):
+        return replace(spec, backend="acp", command=spec.command or command)
     return spec
 
 
@@ -156,14 +170,16 @@ def _checked(name: str, spec: AgentSpec) -> AgentSpec:
     if (needed := _NEEDED_KEY.get(backend)) and not getattr(spec, needed):
         raise refuse(f"has no `{needed}`", f"Add `{needed}` to it.")
     if backend == "model" and spec.access == "write":
-        raise refuse("has no tools to write with", "Remove `access`, or use `claude` or `acp`.")
+        raise refuse(
+            "has no tools to write with", "Remove `access`, or use `claude`, `codex` or `acp`."
+        )
     return spec
 
 
 def _over(base: AgentSpec, spec: AgentSpec) -> AgentSpec:
     given = {key: value for key, value in asdict(spec).items() if value is not None}
     given["capabilities"] = spec.capabilities or base.capabilities
-    if spec.backend == "acp":  # which has never heard of Claude's aliases
+    if spec.backend in _OTHER_VENDORS:
         given["model"] = spec.model
     if spec.backend == "model":
         given["access"] = spec.access
@@ -176,15 +192,15 @@ def _on_backend_of(lender: AgentSpec, spec: AgentSpec) -> AgentSpec:
     return replace(
         spec,
         **{key: getattr(lender, key) for key in _CONNECTION},
-        model=lender.model or (None if lender.backend == "acp" else spec.model),
+        model=lender.model or (None if lender.backend in _OTHER_VENDORS else spec.model),
         provider=spec.provider or lender.provider,
         env={**lender.env, **spec.env},
     )
 
 
 def _provider(name: str, spec: AgentSpec) -> str:
-    if spec.backend == "claude":
-        return "claude"
+    if spec.backend in ("claude", "codex"):
+        return spec.backend
     if spec.backend == "model" and spec.base_url:
         return urlsplit(spec.base_url).netloc.rpartition("@")[2]
     if spec.backend == "model":

@@ -27,7 +27,9 @@ class AgentSpec(Config, frozen=True, omit_defaults=True):
     Keys that are None are filled in by the registry.
     """
 
-    backend: Literal["claude", "model", "acp", "command", "python"] | None = None
+    backend: (
+        Literal["claude", "codex", "gemini", "opencode", "model", "acp", "command", "python"] | None
+    ) = None
     description: str | None = None
     instructions: str | None = None
     model: str | None = None
@@ -58,6 +60,11 @@ class AgentSpec(Config, frozen=True, omit_defaults=True):
         if self.tools is None:
             return list(READING_TOOLS if reads else _WRITING_TOOLS)
         return [tool for tool in self.tools if not (reads and tool_name(tool) in EDITING_TOOLS)]
+
+    @property
+    def has_every_tool(self) -> bool:
+        """True for a writer with no list of `tools`, which keeps all that its program offers."""
+        return self.access == "write" and self.tools is None
 
     @property
     def runs_commands(self) -> bool:

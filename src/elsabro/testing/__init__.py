@@ -8,7 +8,7 @@ from typing import Any
 
 from elsabro import project
 from elsabro.agents.protocol import Request
-from elsabro.agents.registry import Registry
+from elsabro.agents.registry import PRESETS, Registry
 from elsabro.api.script import ANY, InTurn, Priced, Script, failure
 from elsabro.config import load_config, parse_settings
 from elsabro.model.settings import merge
@@ -32,7 +32,7 @@ async def open(
     `config` names another, so that no test trips the breakers of a team's store.
     """
     root, given = Path(path), dict(config or {})
-    known = {ANY, *Registry(root, parse_settings(merge(load_config(root), given))).names()}
+    known = {ANY, *PRESETS, *Registry(root, parse_settings(merge(load_config(root), given))).names()}
     made_up = {name: {"provider": name} for name in script.agents if name not in known}
     written = merge({"agents": made_up, "cluster": {"store": None}}, given)
     clock = clock or FakeClock(auto=True)

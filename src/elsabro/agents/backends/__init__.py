@@ -12,7 +12,8 @@ from elsabro.model.extras import install_hint
 _EXTRAS = {
     "claude": ("claude_agent_sdk", "claude"),
     "model": ("pydantic_ai", "models"),
-    "acp": ("acp", "acp"),
+    "acp": ("genai_prices", "acp"),
+    "codex": ("codex_cli_bin", "codex"),
 }
 
 
