@@ -54,6 +54,7 @@ async def test_one_conversation_outlives_a_hold_a_question_a_kill_and_an_outage(
     caller.within_budget = within_budget
     call = asyncio.create_task(caller.call(agent, "Draw a zebra."))
     await soon(lambda: call.done() or (workspace / "started").exists())
+    assert len(uncounted) >= 2 and max(uncounted) <= 1  # so the budget can stop it in time
     caller.inbox.tell("Use a yak.")
     await soon(caller.inbox.is_empty)
     workspace.write("go", "")
@@ -63,7 +64,6 @@ async def test_one_conversation_outlives_a_hold_a_question_a_kill_and_an_outage(
     made = {"ended", "too-late", "pushes"}.intersection(os.listdir(workspace.root))
     assert made == {"ended"}
     assert "Mind the gnu." in api.requests[0].text and "Feed the okapi." in api.requests[0].text
-    assert len(uncounted) >= 3 and max(uncounted) <= 1  # so the budget can stop it in time
 
     # The held call is made once, and then it asks.
     repeated = [] if isinstance(program, ClaudeCode) else [program.running(PUSH)]
@@ -87,7 +87,7 @@ async def test_one_conversation_outlives_a_hold_a_question_a_kill_and_an_outage(
     first, second = (int((workspace / name).read_text()) for name in ("first", "second"))
     assert "Stop that." in api.requests[-1].text
     await soon(lambda: not alive(first))
-    if not isinstance(program, Opencode):  # which counts a request once its tools have ended
+    if not isinstance(program, Opencode):  # which counts no request that was cut short
         await soon(lambda: caller.usage.input_tokens == TOKENS_IN * len(api.requests))
         assert caller.usage.cost_usd == pytest.approx(program.usd * len(api.requests))
     [*_, killed] = (p for p in psutil.Process(second).parents() if p.ppid() == os.getpid())
@@ -96,11 +96,12 @@ async def test_one_conversation_outlives_a_hold_a_question_a_kill_and_an_outage(
         await call
     assert raised.value.code == "TRANSIENT" and not alive(second)
 
-    # The provider fails, which is no reply, however the program words it.
+    # A call that follows goes on in a copy. There the provider fails, which is no reply.
+    original = caller.conversation
     program.play(Fault(503, headers={"retry-after-ms": 1, "x-should-retry": "false"}))
     with pytest.raises(ElsabroError) as raised:
-        await caller.call(agent)
-    assert raised.value.code == "UNAVAILABLE"
+        await caller.call(agent, follows=True)
+    assert raised.value.code == "UNAVAILABLE" and caller.conversation != original
     assert "Draw a zebra." in api.requests[-1].text
     assert caller.usage.cost_usd > 0
 

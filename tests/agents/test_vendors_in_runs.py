@@ -16,7 +16,7 @@ FLOW = """
         agent: reviewer
         prompt: Review add.py.
         output: {type: object, properties: {defect: {type: string}}, required: [defect]}
-      - {id: fix, type: agent, agent: gemini, prompt: "Fix this: {{ review.defect }}"}
+      - {id: fix, type: agent, agent: gemini, prompt: "Fix this: {{ nodes.review.output.defect }}"}
 """
 
 
@@ -41,6 +41,6 @@ def test_claude_code_builds_codex_reviews_and_gemini_fixes(workspace, api):
     workspace.git("init", "-q")
     workspace.write("flow.yaml", FLOW)
     run = workspace.json("run", "flow.yaml", env=claude.env | codex.env | gemini.env)
-    assert run["status"] == "completed" and (workspace / "add.py").read_text() == "a + b\n"
+    assert run["status"] == "COMPLETE" and (workspace / "add.py").read_text() == "a + b\n"
     usage = run["usage"]
     assert (usage["calls"], usage["unpricedCalls"], usage["inputTokens"]) == (3, 0, 6000)

@@ -5,7 +5,7 @@ A held call or a question ends its turn. The next attempt opens the conversation
 
 import msgspec
 
-from elsabro.agents.conversations import GO_ON
+from elsabro.agents.conversations import opening
 from elsabro.agents.protocol import Session
 
 _HELD = (
@@ -15,10 +15,10 @@ _HELD = (
 _ANSWERED = "The request follows again, with the answer to your question. Go on from there.\n\n"
 
 
-def preamble(session: Session) -> str:
-    """The words that go before the prompt in a conversation that is opened again."""
-    if session.answer is not None:
+def preamble(session: Session, *, resumed: bool) -> str:
+    """The words that go before the prompt, in a conversation that was `resumed` or a new one."""
+    if resumed and session.answer is not None:
         return _ANSWERED
-    if session.continues:
+    if resumed and session.continues:
         return _HELD.format(msgspec.json.encode(session.continues.input).decode())
-    return GO_ON
+    return opening(session, resumed=resumed)

@@ -75,11 +75,10 @@ class Client:
     def _first_prompt(self, opened: Opened) -> str:
         """The instructions are repeated, since an agent may forget a turn that failed."""
         request = self._request
-        before = "" if opened.is_new else preamble(self._session)
         prompt = text.paragraphs(
             request.instructions,
             copy_note(self._session),
-            before + request.prompt,
+            preamble(self._session, resumed=not opened.is_new) + request.prompt,
             _HOW_TO_ASK,
             text.schema_note(request.schema),
         )

@@ -52,6 +52,10 @@ class Dialect:
         """How to start the program so that it asks before it acts."""
         yield command, {}
 
+    def copy_of(self, session_id: str) -> str:
+        """The id of a copy of a conversation, or the same id if none can be made."""
+        return session_id
+
     def opened(self, session_id: str, session: Session) -> None:
         """Take note of the conversation, before anything is said in it."""
 

@@ -1,6 +1,7 @@
 """Gemini CLI, which says less over the protocol than the gate and the budget need."""
 
 import re
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -58,9 +59,23 @@ class Gemini(Dialect):
             }
             yield [*command, *flags], env
 
+    def copy_of(self, session_id: str) -> str:
+        if (path := self._transcript_of(session_id)) is None:
+            return session_id
+        new_id = str(uuid.uuid4())
+        with path.with_name(path.name.replace(session_id[:8], new_id[:8])).open("xb") as copy:
+            copy.write(path.read_bytes().replace(session_id.encode(), new_id.encode()))
+        return new_id
+
+    def _transcript_of(self, session_id: str) -> Path | None:
+        """Loading a conversation can leave an empty transcript beside the one that goes on."""
+        transcripts = UserHome(self.env).transcripts.resolve()
+        found = transcripts.glob(f"*/chats/session-*-{session_id[:8]}.jsonl")
+        # An agent can write there, and we are outside its sandbox, so no link is followed.
+        return max((path for path in found if path.resolve() == path), key=_size, default=None)
+
     def opened(self, session_id: str, session: Session) -> None:
-        found = UserHome(self.env).transcripts.glob(f"*/chats/session-*-{session_id[:8]}.jsonl")
-        if path := max(found, key=_size, default=None):
+        if path := self._transcript_of(session_id):
             # It writes a message again whenever that changes, so the earlier ones must be known.
             Transcript(path, partial(self._take_record, None)).read()
             self._transcript = Transcript(path, partial(self._take_record, session))

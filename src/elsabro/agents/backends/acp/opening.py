@@ -29,26 +29,37 @@ class Opened:
 class Opener:
     def __init__(self, peer: Peer, dialect: Dialect, request: Request, session: Session) -> None:
         self._peer, self._dialect, self._request, self._session = peer, dialect, request, session
+        self._place = {"cwd": str(session.cwd), "mcpServers": []}
 
     async def open(self) -> Opened:
         """Load the conversation if there is one and the agent can, and else begin one."""
         able = await self._greet()
-        place = {"cwd": str(self._session.cwd), "mcpServers": []}
         conversation, offered = Conversation.parse(self._request.conversation), None
-        resumes = (able.get("sessionCapabilities") or {}).get("resume") is not None
-        if conversation and (resumes or able.get("loadSession")):
-            method = "session/load" if able.get("loadSession") else "session/resume"
+        if conversation:
             with suppress(RpcError):
-                offered = await self.ask(method, {"sessionId": conversation.id, **place})
+                offered = await self._reopen(conversation, able)
+            if offered is None:
+                self._session.activity("log", "Its conversation cannot be opened. It starts anew.")
         is_new = offered is None
         if conversation is None or offered is None:
-            if conversation:
-                self._session.activity(
-                    "log", "Its conversation cannot be opened, so it starts anew."
-                )
-            offered = await self.ask("session/new", place, "sessionId")
+            offered = await self.ask("session/new", self._place, "sessionId")
             conversation = Conversation(offered["sessionId"])
         return Opened(conversation, is_new, await self._configure(conversation.id, offered))
+
+    async def _reopen(self, conversation: Conversation, able: Message) -> Message | None:
+        """Open it, or a copy of it for a call that follows another. A copy changes its `id`."""
+        extra = {k for k, v in (able.get("sessionCapabilities") or {}).items() if v is not None}
+        if self._session.follows and "fork" in extra:
+            original = {"sessionId": conversation.id, **self._place}
+            offered = await self.ask("session/fork", original, "sessionId")
+            conversation.id = offered["sessionId"]
+            return offered
+        if self._session.follows:
+            conversation.id = self._dialect.copy_of(conversation.id)
+        if not (able.get("loadSession") or "resume" in extra):
+            return None
+        method = "session/load" if able.get("loadSession") else "session/resume"
+        return await self.ask(method, {"sessionId": conversation.id, **self._place})
 
     async def ask(self, method: str, params: Message, *needed: str) -> Message:
         """A request whose result must be an object with text in the `needed` fields."""

@@ -95,19 +95,18 @@ class Client:
         if bookmark.thread:
             self._thread = bookmark.thread
             with suppress(RpcError):
-                opened = await self._ask("thread/resume", **options, excludeTurns=True)
-        prompt = text.paragraphs(request.prompt, text.schema_note(request.schema))
-        if opened:
-            prompt = preamble(session) + prompt
-        else:
+                method = "thread/fork" if session.follows else "thread/resume"
+                opened = await self._ask(method, **options, excludeTurns=True)
+        prompt = preamble(session, resumed=opened is not None) + request.prompt
+        if opened is None:
             if bookmark.thread:
-                session.activity("log", "Its conversation cannot be opened, so it starts anew.")
+                session.activity("log", "Its conversation cannot be opened. It starts anew.")
             opened = await self._begin(options)
         self._thread, self._model = opened["thread"]["id"], opened["model"]
         self._transcript = Transcript(Path(opened["thread"]["path"]), self._take_record)
         self._transcript.skip()
         session.remember(msgspec.json.encode(replace(bookmark, thread=self._thread)).decode())
-        return prompt
+        return text.paragraphs(prompt, text.schema_note(request.schema))
 
     async def _begin(self, options: Message) -> Message:
         settings = await self._peer.request("config/read", {})
