@@ -1,9 +1,9 @@
 """Faults that random scenarios have found, each cut down to a short script."""
 
-from model.actions import Answer, Fork, HandEdit, Restore, Start
-from model.nodes import Destructive, Question
+from model.actions import Answer, Fork, HandEdit, Restore, ResumeFrom, Start
+from model.nodes import Destructive, Question, Secret
 from model.processes import AtCommit
-from model.scenarios import scenario
+from model.scenarios import finish, scenario
 from model.world import Setup
 
 SCRIPTS = []
@@ -30,3 +30,11 @@ def an_edit_during_a_pause_is_not_taken_for_that_of_a_killed_call(folder, figure
             world.do(HandEdit("checkout", "mine.txt"))
             world.do(Answer("confirm"), AtCommit("before", commit))
             world.do(Restore(0))
+
+
+@script
+def an_erased_secret_is_asked_for_again_after_a_restore(folder, figures):
+    with scenario(folder, Setup("file", "inPlace", [Secret("n1")]), figures) as world:
+        for action in (Start(), Answer("submit"), ResumeFrom("n1"), Restore(-1)):
+            world.do(action)
+        finish(world)

@@ -52,6 +52,13 @@ class QuestionState(Struct):
     digest: str
     interrupt: Interrupt
     closed_seq: int | None = None
+    renews: "QuestionState | None" = None
+    """The answered question whose erased secrets this one asks for again."""
+
+    @property
+    def answered(self) -> "QuestionState | None":
+        """The latest asking of this question that has an answer."""
+        return self if self.interrupt.response else self.renews
 
 
 _LEFT_AS = {RunStatus.PAUSED: NodeStatus.PAUSED, RunStatus.INTERRUPTED: NodeStatus.PENDING}
@@ -164,13 +171,16 @@ class RunState:
             case e.RunRestored():
                 if not event.undo:
                     self.status, self.stop = RunStatus.PAUSED, None
-                    answered = self.questions.items()
-                    self.questions = {k: q for k, q in answered if q.interrupt.response}
+                    self.questions = {k: a for k, q in self.questions.items() if (a := q.answered)}
                 self.restored_seq = self.seq
                 self._idle_since = self._idle_since or self.updated_at
                 self._forget(event.forget)
             case e.Asked():
-                self.questions[event.key] = QuestionState(event.digest, event.interrupt)
+                earlier = self.questions.get(event.key)
+                renews = earlier.answered if earlier and earlier.digest == event.digest else None
+                self.questions[event.key] = QuestionState(
+                    event.digest, event.interrupt, renews=renews
+                )
             case e.Closed():
                 asking = self.questions.get(event.key)
                 if asking and asking.interrupt.id == event.id:
