@@ -16,8 +16,8 @@ test: .venv/.dev
 replay:
 	@test -n "$(PYTHONS)" || { echo "Run make tools first." >&2; exit 1; }
 	for python in $(PYTHONS); do \
-		$$python $(PIP) -e . anyio hypothesis 'psycopg[binary]' pytest pytest-timeout pytest-xdist && \
-		$$python -m pytest -q -n 2 -m "not needs" tests/compatibility tests/core/test_determinism.py \
+		$$python $(PIP) -e . anyio hypothesis 'psycopg[binary]' pytest pytest-timeout && \
+		$$python -m pytest -q -m "not needs" tests/compatibility tests/core/test_determinism.py \
 		|| exit 1; \
 	done
 
