@@ -126,7 +126,8 @@ def _within_waits(scope: Scope) -> Scope:
 
 def _scope_of_task(parent: Scope, maker: Task | None) -> Scope:
     if maker in parent.run.activity.in_engine and not parent.in_step:
-        return parent.child(parent.key, in_step=True)  # the engine's helper, which shifts no key
+        # The engine's own helper takes no number from the flow's tasks, and is not tracked.
+        return parent.child(parent.next_key("@task"), in_step=True)
     parent = _within_waits(parent)
     return parent if wait_for.caller() else parent.for_task()
 
