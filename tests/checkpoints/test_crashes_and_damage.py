@@ -191,7 +191,7 @@ async def test_snapshots_that_begin_together_in_a_new_process_both_end(workspace
 
     async with elsabro.open(workspace.root) as project:
         runtime = project.runtime
-        folders = [runtime.checkout, Folder(runtime, workspace.root, None)]
+        folders = [runtime.checkout, Folder(runtime.storage, workspace.root, None)]
         monkeypatch.setattr(fcntl, "flock", slowly)
         one, other = await asyncio.gather(*(folder.scan(runtime.settings) for folder in folders))
     assert one.tree == other.tree

@@ -32,7 +32,11 @@ async def open(
     `config` names another, so that no test trips the breakers of a team's store.
     """
     root, given = Path(path), dict(config or {})
-    known = {ANY, *PRESETS, *Registry(root, parse_settings(merge(load_config(root), given))).names()}
+    known = {
+        ANY,
+        *PRESETS,
+        *Registry(root, parse_settings(merge(load_config(root), given))).names(),
+    }
     made_up = {name: {"provider": name} for name in script.agents if name not in known}
     written = merge({"agents": made_up, "cluster": {"store": None}}, given)
     clock = clock or FakeClock(auto=True)
