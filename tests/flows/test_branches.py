@@ -106,6 +106,20 @@ async def test_a_run_names_what_failed_or_was_skipped_but_not_what_was_mended(pr
     assert (run.status, (await project.runs())[0].incomplete) == ("COMPLETE", run.incomplete)
 
 
+async def test_an_item_stays_named_until_a_later_visit_gets_it_done(project, write):
+    flow = write("""
+        - id: passes
+          type: loop
+          maxIterations: 2
+          nodes:
+            - id: each
+              type: foreach
+              items: "{{ ['a', 'b'] if iteration == 1 else ['b', 'c'] }}"
+              nodes: [{id: n, NOTE, with: {line: "{{ item }}", fail: 1}, onError: discard}]
+    """)
+    assert [part.item for part in (await project.run(flow)).incomplete] == ["a", "c"]
+
+
 async def test_a_branch_that_waits_for_a_person_gives_up_its_place(project, write):
     flow = write("""
         - id: outer

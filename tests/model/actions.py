@@ -15,7 +15,12 @@ _GOING_ON = (
     *("approve", "confirm", "submit", "left", "continue", "retry", "skip"),
     *("both", "apply", "branch"),  # to a merge or a delivery
 )
+_FIELDS = {"submit": {"token": effects.SECRET}, "modify": {"feedback": "Again."}}
 _STOPPING = ("reject", "cancel", "abort")
+
+
+def _going_on(question):
+    return ("modify",) if question.display.title.endswith("-draft") else _GOING_ON
 
 
 class Action:
@@ -55,7 +60,7 @@ class Start(Action):
 
     async def perform(self, project, world):
         options = {"branch": "result"} if world.place == "branch" else {"mode": world.place}
-        return await project.run(world.flow, **options)
+        return await project.run(world.flow, unattended=world.setup.unattended, **options)
 
 
 @dataclass
@@ -135,7 +140,7 @@ class Answer(Action):
             return None
         index = chance.randrange(len(questions))
         offered = [option.id for option in questions[index].options]
-        wanted = _STOPPING if chance.random() < 0.1 else _GOING_ON
+        wanted = _STOPPING if chance.random() < 0.1 else _going_on(questions[index])
         if questions[index].trigger == "outcome_unknown":
             offered.remove("skip")
         options = [option for option in offered if option in wanted]
@@ -144,7 +149,9 @@ class Answer(Action):
     @classmethod
     def going_on(cls, world):
         offered = [option.id for option in world.seen.questions[0].options]
-        return cls(next(option for option in _GOING_ON if option in offered))
+        return cls(
+            next(option for option in _going_on(world.seen.questions[0]) if option in offered)
+        )
 
     def name(self, world):
         return f"Answer {world.seen.subject(self._question)} {self.option}"
@@ -155,7 +162,7 @@ class Answer(Action):
         world.happened.add("stop" if self.option in _STOPPING else self.option)
 
     async def perform(self, project, world):
-        fields = {"token": effects.SECRET} if self.option == "submit" else None
+        fields = _FIELDS.get(self.option)
         give = project.respond if self.resume else project.interrupts.answer
         return await give(self._question.id, self.option, fields)
 

@@ -11,6 +11,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from elsabro import testing
+
 SCRIPT = str(Path(__file__).with_name("effect.sh"))
 SECRET = "not-for-the-store"
 NOTES = "notes.txt"
@@ -53,6 +55,7 @@ def step(label):
 
 def write(request, session):
     """An agent that puts its token in `out/LABEL`, and adds it to any file that the prompt names."""
+    _refuse_conflicts(request)
     label, *shared = request.prompt.split()
     token = _write(label, session.cwd)
     for name in shared:
@@ -61,8 +64,25 @@ def write(request, session):
     return token
 
 
+def mend(request, session):
+    """An agent that writes `out/LABEL`, and `out/LABEL-second` if it is told anything more."""
+    _refuse_conflicts(request)
+    label = LABEL.search(request.prompt)[0]
+    if request.prompt != label:
+        return _write(f"{label}-second", session.cwd)
+    (session.cwd / "out" / f"{label}-second").unlink(missing_ok=True)  # a restore may have kept it
+    return _write(label, session.cwd)
+
+
+def _refuse_conflicts(request):
+    """An unattended run brings a merge conflict to an agent first. These leave it to the person."""
+    if NOTES in request.prompt and "`theirs`" in request.prompt:
+        raise testing.failure("invalid")
+
+
 def take_part(request, session):
     """A member of a team, whose task is the team's label."""
+    _refuse_conflicts(request)
     team = LABEL.search(request.prompt)[0]
     match request.role:
         case "vote":

@@ -31,6 +31,7 @@ FIXED = {
         nodes.Verify("n19"),
     ],
     "gates": [nodes.Gate("n1"), nodes.Writer("n2", NOTES), nodes.Destructive("n3")],
+    "sent-back": [nodes.MustPass("n1"), nodes.Modify("n2"), nodes.Discard("n3")],
     "one-agent": [nodes.Writer("n1")],
 }
 """The flows of the scenarios that are not random. Those that write NOTES meet merge conflicts."""

@@ -76,9 +76,30 @@ def every_answer_is_the_persons_or_a_deadlines(world, step):
     for question in step.after.history:
         if question.timed_out:
             expect(question.expires_at.timestamp() <= world.now, "A question expired early.")
+        elif question.answered_by == "--unattended":
+            allowed = world.setup.unattended and question.response in ("left", "agent")
+            expect(allowed, f"The run answered {question.response!r} by itself.")
         elif question.response:
             message = f"Nobody answered {question.response!r} about {step.after.subject(question)}."
             expect(world.answers.get(question.id) == question.response, message)
+
+
+@invariant
+def an_unattended_run_decides_what_it_may_and_else_waits(world, step):
+    for question in step.after.inbox if world.setup.unattended else ():
+        expect(question.expires_at is None, "A question has a deadline.")
+        expect(question.options[0].id != "left", "It waits at a question that it may answer.")
+
+
+@invariant
+def discarded_work_is_named_and_never_delivered(world, step):
+    lost = [call.label for call in world.calls.values() if call.discarded]
+    run = step.after.run
+    for files in _results(world, step.after) if run and lost else ():
+        expect(not any(f"out/{label}" in files for label in lost), "Discarded work was delivered.")
+    if step.after.status == "COMPLETE":
+        named = [part.item for part in run.incomplete if part.status == "CANCELLED"]
+        expect(sorted(named) == sorted(lost), f"The run names {named} as discarded.")
 
 
 @invariant

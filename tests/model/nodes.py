@@ -25,6 +25,8 @@ class Call:
     gate: Literal["approval", "destructive"] | None = None
     writes: bool = False
     fails: Literal["once", "always"] | None = None
+    discarded: bool = False
+    """True if it writes a file that must not be delivered."""
 
 
 class Refused(Exception):
@@ -149,6 +151,77 @@ class Writer(Node):
         yield Call(self.id + at, lane, writes=True)
 
 
+class MustPass(Node):
+    """An agent whose first attempt fails its check, and whose second passes."""
+
+    def _check(self, at):
+        return ["test", "-e", f"out/{self.id}{at}-second"]
+
+    def written(self, at, files):
+        agent = {"id": self.id, "type": "agent", "agent": "mender", "prompt": self.id + at}
+        return [agent | {"mustPass": {"run": self._check(at), "attempts": 2}}]
+
+    async def run(self, ctx, at):
+        await ctx.agent("mender", self.id + at, name=self.id, must_pass=self._check(at), attempts=2)
+
+    def calls(self, at, lane):
+        return [Call(self.id + at + suffix, lane, writes=True) for suffix in ("", "-second")]
+
+
+class Modify(Node):
+    """An agent, a function and an approval, at which the person sends the draft back once."""
+
+    def written(self, at, files):
+        version = f"{{{{ '-final' if 'second' in nodes.{self.id}.output else '-draft' }}}}"
+        return [
+            {"id": self.id, "type": "agent", "agent": "mender", "prompt": self.id + at},
+            self.python_node(at + version, id=f"between_{self.id}"),
+            {"id": f"ask_{self.id}", **self._question(at + version)},
+        ]
+
+    def _question(self, at):
+        return {"type": "approval", "display": {"title": self.id + at}}
+
+    async def run(self, ctx, at):
+        prompt = self.id + at
+        for version, going_on in (("-draft", "modify"), ("-final", "approve")):
+            await ctx.agent("mender", prompt, name=self.id)
+            await self.python_step(ctx, at + version)
+            answer = await ctx.ask(self._question(at + version))
+            if answer.response != going_on:
+                raise Refused(self.id + at)
+            prompt += f" {answer.data.get('feedback')}"
+
+    def calls(self, at, lane):
+        for suffix in ("", "-draft", "-second", "-final"):
+            yield Call(self.id + at + suffix, lane, writes=suffix in ("", "-second"))
+
+
+class Discard(Node):
+    """Two items that each write a file, one at a time. The first is then discarded."""
+
+    def written(self, at, files):
+        write = {"id": f"in_{self.id}", "type": "agent", "agent": "writer", "prompt": "{{ item }}"}
+        nodes = [write | {"next": [{"condition": "index == 0", "to": "discard"}]}]
+        items = {"items": self._items(at), "maxConcurrent": 1}
+        return [{"id": self.id, "type": "foreach", **items, "nodes": nodes}]
+
+    def _items(self, at):
+        return [f"{self.id}{at}-lost", f"{self.id}{at}-kept"]
+
+    async def run(self, ctx, at):
+        async def each(ctx, item):
+            await ctx.agent("writer", item, name=f"in_{self.id}")
+            if item.endswith("lost"):
+                ctx.discard()
+
+        await ctx.map(each, self._items(at), concurrency=1)
+
+    def calls(self, at, lane):
+        lost, kept = self._items(at)
+        return [Call(lost, lane, discarded=True), Call(kept, lane, writes=True)]
+
+
 class Destructive(Node):
     weight = 3
 
@@ -198,7 +271,7 @@ class Gate(Node):
 
 @dataclass
 class Question(Node):
-    """A question that guards nothing."""
+    """A question that guards nothing. An unattended run answers the decision itself."""
 
     type: Literal["decision", "checkpoint", "error_recovery"] = "decision"
 
@@ -208,7 +281,8 @@ class Question(Node):
 
     def _question(self, at):
         option = {"decision": "left", "checkpoint": "continue", "error_recovery": "skip"}[self.type]
-        return {"type": self.type, "display": {"title": self.id + at}, "options": [{"id": option}]}
+        keys = {"options": [{"id": option}]} | ({"unattended": "left"} if option == "left" else {})
+        return {"type": self.type, "display": {"title": self.id + at}, **keys}
 
     def written(self, at, files):
         return [{"id": self.id, **self._question(at)}]

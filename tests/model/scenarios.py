@@ -50,7 +50,7 @@ def _shortened(script, most=40):
 def play_random(folder, seed, figures, *, length, timed):
     """Do random things to a random flow, and then take it to its end."""
     chance = random.Random(seed)
-    setup = Setup(KINDS[seed % 2], PLACES[seed // 2 % 3], flows.generate(chance))
+    setup = Setup(KINDS[seed % 2], PLACES[seed // 2 % 3], flows.generate(chance), seed % 5 == 4)
     with scenario(folder / f"seed{seed}", setup, figures) as world:
         for _ in range(length):
             action = _draw_action(world, chance)

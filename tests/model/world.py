@@ -24,6 +24,7 @@ class Setup:
     kind: Literal["file", "python"]
     place: Literal["isolated", "inPlace", "branch"]
     flow: list[nodes.Node]
+    unattended: bool = False
 
 
 @dataclass
@@ -112,7 +113,8 @@ class World:
         self.calls = {call.label: call for call in nodes.calls(flow)}
 
     def open(self, root=None, **options):
-        script = testing.Script({"writer": effects.write, "member": effects.take_part})
+        agents = {"writer": effects.write, "mender": effects.mend, "member": effects.take_part}
+        script = testing.Script(agents)
         clock = testing.FakeClock(self.now, auto=True)
         return testing.open(root or self.root, script, clock=clock, config=_SETTINGS, **options)
 

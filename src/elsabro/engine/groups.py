@@ -20,6 +20,7 @@ from elsabro.engine.workspaces.branches import Isolation
 from elsabro.model.errors import ElsabroError, StoreError
 from elsabro.model.incomplete import BRANCHES, Part, first_line
 from elsabro.model.status import NodeStatus
+from elsabro.model.values import digest
 
 
 class Discarded(BaseException):
@@ -78,19 +79,29 @@ async def run_group(group: Group) -> Results:
 def _record_incomplete(
     group: Group, results: Results, label: Callable[[int], tuple[str, str | None]]
 ) -> None:
+    """Store which branches did not succeed, and which made up for one of an earlier visit."""
     scope, parts = current(), {}
-    redact = scope.run.secrets.redact
-    for index in sorted({*results.failures, *results.discarded}):
-        (node, item), error = label(index), results.failures.get(index)
-        parts[scope.branch(group.name(index)).key] = Part(
-            node,
-            NodeStatus.FAILED if error else NodeStatus.CANCELLED,
-            item and first_line(redact(item)),
-            first_line(redact(error.message if error else results.discarded[index])),
-        )
-    memo = scope.run.memo(f"{scope.key}/{BRANCHES}", dict[str, Part])
-    if parts != (memo.get() or {}):
-        memo.set(parts)
+    run, unfinished = scope.run, sorted({*results.failures, *results.discarded})
+
+    def mark(*name: str | None) -> durable.Memo[bool]:
+        return run.memo(f"{BRANCHES}/{digest([scope.node, *name])}", bool)
+
+    for index in range(group.count) if mark().exists else unfinished:
+        node, item = label(index)
+        item, error = item and first_line(run.secrets.redact(item)), results.failures.get(index)
+        if reason := (error.message or error.code) if error else results.discarded.get(index):
+            status = NodeStatus.FAILED if error else NodeStatus.CANCELLED
+            part = Part(node, status, item, first_line(run.secrets.redact(reason)))
+            for memo in (mark(), mark(node, item)):
+                memo.once(lambda: True)
+        elif mark(node, item).exists:
+            part = Part(node, NodeStatus.COMPLETE, item)
+        else:
+            continue
+        parts[scope.branch(group.name(index)).key] = part
+    stored = run.memo(f"{scope.key}/{BRANCHES}", dict[str, Part])
+    if parts != (stored.get() or {}):
+        stored.set(parts)
 
 
 def waves(count: int, needs: Mapping[int, Sequence[int]]) -> list[int]:
@@ -204,7 +215,7 @@ class _Scheduler:
                     raise
                 self._fail(index, error)
             except Discarded as discarded:
-                self._discard(index, str(discarded))
+                self._discard(index, str(discarded) or "It was discarded.")
             else:
                 self._results.outputs[index] = output
                 self._unblock(index)

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from elsabro.model.keys import StepKey, lineage
+from elsabro.model.keys import StepKey, lineage, parent_of
 from elsabro.model.state import RunState, Step
 from elsabro.model.status import NodeStatus
 
 BRANCHES = "@incomplete"
-"""Beneath a group's key, the memo of its branches that failed or were discarded, by their keys."""
+"""Beneath a group's key, the memo of its branches that failed or were discarded, by their keys.
+
+It also has, as COMPLETE, those that did so at an earlier visit and have now succeeded."""
 REFUSED = "@refused"
 """Beneath an attempt's key, the memo of the tool calls that an unattended run refused, with why."""
 _GROUPS = ("branches", "foreach")
@@ -47,31 +49,44 @@ def _refusals(state: RunState) -> Iterator[Part]:
 
 
 def _of_steps(state: RunState) -> list[Part]:
-    found = dict(_candidates(state))
-    if not found:
-        return []
-    visits = [key for key, step in state.steps.items() if step.node]
-    latest = {tuple(segment.name for segment in StepKey(key).segments): key for key in visits}
-    outdated = {*visits} - {*latest.values()}
-    branches = found.keys() - state.steps.keys()
-    found = {
-        key: part
-        for key, part in found.items()
-        if outdated.isdisjoint(lineage(key)) and branches.isdisjoint([*lineage(key)][1:])
-    }
+    skips = (key for key, asked in state.questions.items() if asked.interrupt.response == "skip")
+    asking = {outer for key in skips for outer in lineage(key)}
+    found: dict[str, Part] = {}
+    for key, step in state.steps.items():
+        if step.node and (step.status is NodeStatus.FAILED or step.fallback or key in asking):
+            found.update(_of_step(step, step.node))
+    if found:
+        visits = [key for key, step in state.steps.items() if step.node]
+        outdated = {*visits} - {*{_place(key): key for key in visits}.values()}
+        found = {key: part for key, part in found.items() if outdated.isdisjoint(lineage(key))}
+    branches = _branches(state)
+    found |= branches
+    # A branch stands for all that is inside it, and a failed node for the blocks around it.
+    found = {k: part for k, part in found.items() if branches.keys().isdisjoint(_around(k))}
     failed = (key for key, part in found.items() if part.status is NodeStatus.FAILED)
-    explained = {outer for key in failed for outer in [*lineage(key)][1:]}
+    explained = {outer for key in failed for outer in _around(key)}
     return [part for key, part in found.items() if key not in explained]
 
 
-def _candidates(state: RunState) -> Iterator[tuple[str, Part]]:
-    skips = (key for key, asked in state.questions.items() if asked.interrupt.response == "skip")
-    asking = {outer for key in skips for outer in lineage(key)}
-    for key, step in state.steps.items():
-        if step.kind in _GROUPS:
-            yield from (state.memo(f"{key}/{BRANCHES}", dict[str, Part]) or {}).items()
-        if step.node and (step.status is NodeStatus.FAILED or step.fallback or key in asking):
-            yield from _of_step(step, step.node)
+def _branches(state: RunState) -> dict[str, Part]:
+    """By key, the branches that failed or were discarded at their latest attempt."""
+    latest: dict[object, dict[str, Part]] = {}
+    for key in (key for key, step in state.steps.items() if step.kind in _GROUPS):
+        visit: dict[object, dict[str, Part]] = {}
+        for branch, part in (state.memo(f"{key}/{BRANCHES}", dict[str, Part]) or {}).items():
+            visit.setdefault((_place(key), part.name), {})[branch] = part
+        latest |= visit
+    parts = (pair for alike in latest.values() for pair in alike.items())
+    return {key: part for key, part in parts if part.status is not NodeStatus.COMPLETE}
+
+
+def _place(key: str) -> tuple[str, ...]:
+    """What the keys of all visits to one node have in common."""
+    return tuple(segment.name for segment in StepKey(key).segments)
+
+
+def _around(key: str) -> Iterator[str]:
+    return lineage(parent_of(key))
 
 
 def _of_step(step: Step, node: str) -> Iterator[tuple[str, Part]]:

@@ -58,18 +58,19 @@ def may_call_others(flow: Callable[..., Any]) -> bool:
 
 def may_discard(function: Callable[..., Any]) -> bool:
     """True if a branch's function, or one that it leads to, may call `ctx.discard`."""
-    for reached in (f for first in _functions_in(function, set()) for f in _reachable(first)):
-        code = reached.__code__
-        if "discard" in _names_in(code):
-            owners = {"ctx", "context", *code.co_varnames[:1]} - {"self"}  # and not just any set
-            with suppress(OSError, SyntaxError):
-                for node in ast.walk(_parsed(reached)[0]):
-                    match node:
-                        case ast.Attribute(value=ast.Name(id=name), attr="discard") if (
-                            name in owners
-                        ):
-                            return True
-    return False
+    reached = (f for first in _functions_in(function, set()) for f in _reachable(first))
+    return any(_discards(f) for f in reached if "discard" in _names_in(f.__code__))
+
+
+def _discards(function: FunctionType) -> bool:
+    """Sets have a `discard` too, so this goes by the name of what it is called on."""
+    owners = {"ctx", "context", *function.__code__.co_varnames[:1]} - {"self"}
+    try:
+        nodes = ast.walk(_parsed(function)[0])
+    except (OSError, SyntaxError):
+        return True
+    uses = (n.value for n in nodes if isinstance(n, ast.Attribute) and n.attr == "discard")
+    return any(ast.unparse(owner).rpartition(".")[2] in owners for owner in uses)
 
 
 def _is_known(call: ast.Call, named: dict[str, int]) -> bool:
