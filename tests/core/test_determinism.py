@@ -91,20 +91,29 @@ async def test_wait_for_changes_no_key(project):
     assert run.output == ["key#1", "~1/key#1", "key#2", "~2/key#1"]
 
 
-@pytest.mark.parametrize("depth", [1, 30])
-async def test_a_run_does_not_pause_while_a_result_is_on_its_way_to_the_flow(
-    project, ledger, depth
-):
+async def test_a_run_does_not_pause_while_a_result_is_on_its_way_to_the_flow(workspace, ledger):
+    """The result passes through callbacks for a while, as it does through nested `gather`s."""
+    loop, asked = asyncio.get_running_loop(), asyncio.Event()
+
+    def pass_on(result, until):
+        if loop.time() < until:
+            loop.call_soon(pass_on, result, until)
+        else:
+            result.set_result("arrived")
+
     async def flow(ctx):
         question = asyncio.create_task(ctx.ask(Approval()))
-        for number in range(5):
-            result = asyncio.ensure_future(ctx.step(ledger.add, number))
-            for _ in range(depth):
-                result = asyncio.gather(result)
-            await result
+        await asked.wait()
+        pass_on(result := loop.create_future(), loop.time() + 0.2)
+        await ctx.step(ledger.add, await result)
         await question
 
-    assert ((await project.run(flow)).status, len(ledger.lines)) == ("PAUSED", 5)
+    def on_event(state, event):
+        if state.questions:
+            asked.set()
+
+    async with elsabro.open(workspace.root, on_event=on_event) as project:
+        assert ((await project.run(flow)).status, ledger.lines) == ("PAUSED", ["arrived"])
 
 
 async def test_a_run_does_not_pause_while_the_engine_works_beside_a_question(project, workspace):

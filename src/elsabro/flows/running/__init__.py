@@ -8,6 +8,6 @@ A resumed run is replayed from its top, and nothing that was settled is evaluate
 - Variables start as the journal left them, so a first evaluation sees the present.
 
 `lists` moves from node to node, `nodes` takes one through its gates, and `leaves`, `blocks` and
-`groups` do the work, under `engine.guarded`. `asking`, `automatic` and `approvals` put its
+`groups` do the work, under the guarded step. `asking`, `automatic` and `approvals` put its
 questions. `frames` holds what templates read, and `visits` records what a node decides.
 """
