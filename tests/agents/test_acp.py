@@ -148,6 +148,7 @@ async def test_opencode_keeps_its_users_denials_and_names_the_folder_of_a_held_c
     assert (held.name, held.input) == ("execute", {"command": command, "cwd": str(outside)})
     assert sorted(os.listdir(workspace.root)) == [".planning", "opencode.json"]
     assert os.listdir(outside) == [] and caller.refused == [str(workspace / "no.txt")]
+    assert caller.usage.cost_usd == pytest.approx(4 * opencode.usd)
     assert "task" not in api.requests[0].tools  # a subagent would wait for ever
     assert {asked.body["model"] for asked in api.requests} == {"chosen"}
     assert ("tool", f"bash {command}") in caller.activity

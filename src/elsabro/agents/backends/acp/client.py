@@ -220,6 +220,8 @@ class Client:
         described = self._calls.note(asked, is_request=True)
         call = self._calls.as_call(described)
         described.denied = True
+        if self._held:
+            await self._cancel()
         if self._cancelled:
             return _CANCELLED
         if not self._calls.is_covered(described):
@@ -228,9 +230,10 @@ class Client:
             verdict = "allow" if described.allowed == call else await judged(self._session, call)
         if verdict == "hold":
             self._held = Reply(held=call)
-            await self._cancel()
-            return _CANCELLED
-        described.denied = verdict == "deny"
+            if not self._dialect.stops_at_refusal:
+                await self._cancel()
+                return _CANCELLED
+        described.denied = verdict != "allow"
         described.allowed = None if described.denied else call
         self._refused |= described.denied
         kind = "reject_once" if described.denied else "allow_once"

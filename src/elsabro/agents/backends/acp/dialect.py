@@ -25,6 +25,8 @@ class Dialect:
     """The arguments that make a known program speak the protocol."""
     sets_effort = False
     """True if `prepared` sets the effort, and so the protocol need not."""
+    stops_at_refusal = False
+    """True if a refused call ends its turn, so that a held one need not cancel it."""
     counts_usage = False
     """True while `count` reports the usage, and so the protocol's figures are left aside."""
 

@@ -38,6 +38,7 @@ _Map = dict[str, Any]
 
 class Opencode(Dialect):
     executable, package, switches = "opencode", "opencode-ai", ("acp",)
+    stops_at_refusal = True  # and it counts no request that is cancelled
 
     _records: Records | None = None
     _counted: Totals | None = None
