@@ -12,7 +12,7 @@ pytestmark = pytest.mark.needs("gemini")
 
 
 async def test_no_setting_goes_round_the_gate_denials_hold_and_half_a_reply_is_none(
-    caller, api, workspace
+    caller, api, workspace, tmp_path
 ):
     gemini = Gemini(api)
     allowed = [f"run_shell_command({name})" for name in ("touch", "ls", "mkdir")]
@@ -33,15 +33,20 @@ async def test_no_setting_goes_round_the_gate_denials_hold_and_half_a_reply_is_n
         gemini.running("ls"),
         gemini.running("mkdir forbidden"),
         gemini.running("cp sub/kept unlisted"),
+        gemini.writing(tmp_path / "outside.txt", "no"),
         Turn("Half a rep", stop=None),
     )
     judged = []
     caller.judge = lambda call: judged.append(call.input) or "deny"
     with pytest.raises(ElsabroError, match="cut short") as raised:
-        await caller.call(gemini.agent(), "/about")
+        await caller.call(gemini.agent(model="gemini-3.1-pro-preview", effort="low"), "/about")
     assert raised.value.code == "UNAVAILABLE"
     assert judged == [{"command": "touch denied", "cwd": "sub"}, {"command": "ls"}]
     assert sorted(os.listdir(workspace.root)) == [".gemini", ".planning", "hooked", "sub"]
+    assert caller.refused == [str(tmp_path / "outside.txt")]
+    sent = api.requests[0].body
+    assert sent["model"].startswith("gemini-3.1-pro")
+    assert sent["generationConfig"]["thinkingConfig"]["thinkingLevel"] == "LOW"
     assert "invoke_agent" not in api.requests[0].tools
 
 

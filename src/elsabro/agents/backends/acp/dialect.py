@@ -85,3 +85,9 @@ class Dialect:
 
     def interactive(self, session_id: str) -> Interactive | None:
         return None
+
+
+def texts_of(call: Message) -> list[str]:
+    """The pieces of text in a tool call's `content`."""
+    blocks = (part.get("content") for part in call.get("content") or ())
+    return [block["text"] for block in blocks if isinstance(block, dict) and "text" in block]

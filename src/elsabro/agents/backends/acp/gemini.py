@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from elsabro.agents.backends.acp.dialect import Dialect, Launch
+from elsabro.agents.backends.acp.dialect import Dialect, Launch, texts_of
 from elsabro.agents.backends.acp.gemini_home import POLICY, UserHome
 from elsabro.agents.homes import is_unedited, named_servers
 from elsabro.agents.prices import usage_of
@@ -104,10 +104,7 @@ class Gemini(Dialect):
 
     def folder_of(self, call: Message) -> str | None:
         """It names the folder only in its explanation, as `[in sub] (Build it)`."""
-        for part in call.get("content") or ():
-            if found := _FOLDER.match(part.get("content", {}).get("text", "")):
-                return found[1]
-        return None
+        return next((found[1] for found in map(_FOLDER.match, texts_of(call)) if found), None)
 
     def address(self) -> str | None:
         return self.env.get("GOOGLE_GEMINI_BASE_URL") or self.env.get("GOOGLE_VERTEX_BASE_URL")

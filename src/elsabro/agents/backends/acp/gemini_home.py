@@ -56,7 +56,9 @@ class UserHome:
             return "oauth-personal"
         if env.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
             return "vertex-ai"
-        return "gateway" if env.get("GOOGLE_GEMINI_BASE_URL") else None
+        # At a gateway it replaces a preview model with an older one, so a key comes first.
+        is_keyless_gateway = env.get("GOOGLE_GEMINI_BASE_URL") and not env.get("GEMINI_API_KEY")
+        return "gateway" if is_keyless_gateway else None
 
     @contextmanager
     def derived(self, spec: AgentSpec, root: Path) -> Iterator[Path]:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from elsabro.agents.backends.acp.dialect import Dialect
+from elsabro.agents.backends.acp.dialect import Dialect, texts_of
 from elsabro.agents.conversations import describe, in_the_original
 from elsabro.agents.homes import named_servers
 from elsabro.agents.protocol import Session, ToolCall
@@ -19,7 +19,10 @@ _TOOLS_OF_KIND = {
     "execute": ("Bash",),
     **dict.fromkeys(_EDITS, EDITING_TOOLS),
 }
-_REFUSAL = re.compile(r"denied|not permitted|not allowed|rule which prevents|\bEACCES\b", re.I)
+_REFUSAL = re.compile(
+    r"denied|not permitted|not allowed|not in workspace|rule which prevents|\bEACCES\b", re.I
+)
+_QUOTED_PATH = re.compile(r'path "(.+?)"')
 
 
 @dataclass(slots=True)
@@ -121,6 +124,8 @@ class ToolCalls:
 
     def _report_refusal(self, call: Described, paths: list[str]) -> None:
         """An edit also fails when its text does not match, which is no refusal."""
-        if _REFUSAL.search(str(call.fields.get("content"))):
-            for path in paths or filter(None, [self._arguments(call).get("filePath")]):
+        said = " ".join(texts_of(call.fields))
+        if _REFUSAL.search(said):
+            given = self._arguments(call).get("filePath")
+            for path in paths or ([given] if given else _QUOTED_PATH.findall(said)):
                 self._session.refused(path)
