@@ -6,7 +6,6 @@ from typing import Any
 from elsabro import durable
 from elsabro.engine import checkpoints, files, notify
 from elsabro.engine.scope import Scope, current
-from elsabro.model.ids import TreeId
 from elsabro.model.interrupts import Answer, Interrupt, Question
 
 
@@ -18,13 +17,11 @@ def ask(question: Question, *, about: Any = None, key: str | None = None) -> Awa
 class _Host:
     def __init__(self, scope: Scope) -> None:
         self._run, self._place = scope.run, scope.options.folder
-        self._tree: TreeId | None = None
 
     async def prepare(self) -> durable.Files:
         run, shown = self._run, durable.Files()
         if files.watched(run):
-            self._tree = await run.folder.record(run, "")
-            shown = durable.Files(self._tree)
+            shown = durable.Files(await run.folder.record(run, ""))
             if (folder := self._place.on_disk()) and folder.branch:
                 shown = durable.Files(await self._place.record(run, ""), folder.branch)
         if run.delivery:
@@ -32,8 +29,11 @@ class _Host:
         return shown
 
     async def stored(self, interrupt: Interrupt) -> None:
-        if self._run.settings.interrupts.persist_to_checkpoint:
-            await checkpoints.save(self._run, "INTERRUPT", tree=self._tree, question=interrupt.id)
+        run = self._run
+        if run.settings.interrupts.persist_to_checkpoint:
+            # Not the tree of `prepare`: a sibling branch may have been merged since.
+            tree = run.state.trees.get(None)
+            await checkpoints.save(run, "INTERRUPT", tree=tree, question=interrupt.id)
 
     def scripted_answer(self, interrupt: Interrupt) -> tuple[str, dict[str, Any]] | None:
         test_double = self._run.runtime.test_double
