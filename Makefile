@@ -35,6 +35,7 @@ bench: .venv/.dev
 
 kills: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m model commits
+	PYTHONPATH=tests $(BIN)/python -m model commits --flow sent-back
 	PYTHONPATH=tests $(BIN)/python -m model restores
 	PYTHONPATH=tests $(BIN)/python -m model random --timed --length 25 --count $(or $(SEEDS),300)
 

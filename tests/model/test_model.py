@@ -29,11 +29,7 @@ def test_random_actions_on_random_flows_break_no_promise():
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     ("flow", "kind", "side"),
-    [
-        ("every-type", "file", "before"),
-        ("one-agent", "python", "after"),
-        ("sent-back", "file", "after"),
-    ],
+    [("every-type", "file", "before"), ("one-agent", "python", "after")],
 )
 def test_a_crash_at_every_commit_breaks_no_promise(flow, kind, side):
     figures = play("commits", "--flow", flow, "--kind", kind, "--place", "isolated", "--side", side)
