@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from benchmarks import chart, cluster, engine, features, measure, rows
+from benchmarks import chart, cluster, engine, features, measure, rows, sandbox
 
 seen: dict[str, dict[str, measure.Figure]] = {}
 GROUPS = {
@@ -16,6 +16,7 @@ GROUPS = {
     "growth": engine.growth,
     "files": features.files,
     "workspaces": features.workspaces,
+    "sandbox": sandbox.rows,
     "patterns": features.patterns,
     "page": features.page,
     "cluster": cluster.rows,

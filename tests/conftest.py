@@ -1,7 +1,10 @@
+import json
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
+import platformdirs
 import pytest
 from hypothesis import settings
 
@@ -57,15 +60,31 @@ def anyio_backend():
     return "asyncio"
 
 
+@pytest.fixture
+def scratch_home():
+    """Not among pytest's thousands of folders, since a sandbox needs a rule for each neighbour."""
+    with tempfile.TemporaryDirectory(prefix="home-", ignore_cleanup_errors=True) as folder:
+        yield os.path.realpath(folder)
+
+
 @pytest.fixture(autouse=True)
-def clean_environment(tmp_path_factory, monkeypatch):
+def clean_environment(scratch_home, tmp_path, monkeypatch):
     """No test, and no process that a test starts, sees the developer's home, keys or settings."""
     for name in os.environ.keys() - _KEPT:
         monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("HOME", scratch_home)
+    # Agents keep ledgers and markers beside the project.
+    settings_file = platformdirs.user_config_path("elsabro", ensure_exists=True) / "config.json"
+    settings_file.write_text(json.dumps({"sandbox": {"write": [str(tmp_path)]}}))
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+
+
+@pytest.fixture
+def no_user_settings(clean_environment):
+    """Empty the user's settings, and so close the paths that they open to agents."""
+    (platformdirs.user_config_path("elsabro") / "config.json").write_text("{}")
 
 
 @pytest.fixture

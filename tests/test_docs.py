@@ -40,7 +40,7 @@ async def test_a_flow_dry_runs_to_its_end(project, workspace, source):
 
 
 @pytest.mark.parametrize("source", list(blocks("json settings")))
-def test_settings_load(workspace, source):
+def test_settings_load(workspace, no_user_settings, source):
     """Without opening the project, which would connect to any server that an example names."""
     workspace.write(".planning/config.json", source)
     assert load_config(workspace.root) == json.loads(source)

@@ -169,15 +169,17 @@ class Context:
         timeout: Span | None = None,
         retry: Retry | None = None,
         destructive: bool = False,
+        sandbox: bool = False,
     ) -> ShellResult:
         """Run shell source, or an argument vector with no shell."""
         run = command if isinstance(command, str) else [fspath(word) for word in command]
         argument("stdin", stdin, str | None)
+        argument("sandbox", sandbox, bool)
         folder, limit = None if cwd is None else fspath(cwd), _seconds(timeout)
         policy = _retry(retry)
         with Container(name, "shell", node=name) as step:
             action = commands.shell_action(
-                run, env=env, stdin=stdin, cwd=folder, check=check, timeout=limit
+                run, env=env, stdin=stdin, cwd=folder, check=check, timeout=limit, sandbox=sandbox
             )
             output = await run_leaf(step, action.configured(destructive, policy))
         if output is None:
@@ -397,7 +399,9 @@ def _check(command: str | Sequence[str | PathLike[str]] | None, attempts: int) -
     if command is None:
         return None
     run = command if isinstance(command, str) else [fspath(word) for word in command]
-    action = partial(commands.shell_action, run, check=False, timeout=CHECK_TIMEOUT_SECONDS)
+    action = partial(
+        commands.shell_action, run, check=False, timeout=CHECK_TIMEOUT_SECONDS, sandbox=None
+    )
     return Check(action, argument("attempts", attempts, _Positive))
 
 

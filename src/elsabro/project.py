@@ -59,6 +59,8 @@ class RunOptions(TypedDict, total=False):
     """Nobody is watching: questions take their `unattended` option, and the rest wait."""
     accept_verified: bool
     """Approve the work without asking if its verdict is `verified`."""
+    sandbox: bool
+    """False gives agents and checks your rights, whatever the settings say."""
     title: str | None
     mode: Mode | None
     """Where the run works. By default `workspace.mode` decides."""
@@ -240,11 +242,13 @@ class Project:
         max_calls: int | None = None,
         unattended: bool = False,
         accept_verified: bool = False,
+        sandbox: bool = True,
         **placement: Any,
     ) -> Started:
         autonomy = Autonomy(
             argument("unattended", unattended, bool),
             argument("accept_verified", accept_verified, bool),
+            no_sandbox=not argument("sandbox", sandbox, bool),
         )
         source = self.programs.load(flow, agent, budget_config(max_usd, max_calls), autonomy)
         return await self.driving.begin(source, inputs or {}, Placement(**placement))

@@ -271,3 +271,26 @@ async def test_a_failed_branchs_file_with_a_secret_is_not_saved_later(workspace)
         await project.cancel(run.id)
         *later, start = (c.checkpoint_id for c in await project.checkpoints.list())
         assert SECRET not in str([await project.checkpoints.patches(start, c) for c in later])
+
+
+async def test_a_secret_that_is_repeated_in_another_field_is_redacted_there(project):
+    async def flow(ctx):
+        fields = [{"id": "token", "type": "secret"}, {"id": "why", "type": "text"}]
+        await ctx.ask(elsabro.Input(fields=fields))
+
+    run = await project.run(flow)
+    await project.respond(run.interrupts[0].id, "submit", {"token": SECRET, "why": f"Is {SECRET}"})
+    [answered] = await project.interrupts.history()
+    assert answered.data == {"token": "[secret]", "why": "Is [secret]"}
+
+
+async def test_another_run_and_a_chmod_take_a_secret_no_further(project, workspace):
+    async def prints(ctx):
+        return (await ctx.shell("cat held.txt")).stdout
+
+    run = await given_the_secret(project)
+    assert (await project.run(prints)).output == "[secret]\n"
+    await project.respond(run.interrupts[0].id, "approve")
+    (workspace / "held.txt").chmod(0o600)
+    saved = await project.checkpoints.save("later")
+    assert [entry.path for entry in saved.workspace.excluded] == ["held.txt"]

@@ -110,8 +110,8 @@ def resolver(*scripts):
     cases = "".join(f"{n}) {script} ;;\n" for n, script in enumerate(scripts, 1))
     source = f"""prompt=$(cat)
         case $prompt in Two*) ;; *) exec sh -ec "$prompt" ;; esac
-        echo "$prompt" >> "$HOME/prompts"
-        case $(grep -c ^Two "$HOME/prompts") in {cases} esac"""
+        echo "$prompt" >> "$ELSABRO_WORKSPACE/../prompts"
+        case $(grep -c ^Two "$ELSABRO_WORKSPACE/../prompts") in {cases} esac"""
     command = ["sh", "-c", source]
     return {
         "sh": {
@@ -126,7 +126,7 @@ def resolver(*scripts):
 async def test_an_agent_that_fails_or_leaves_markers_changes_nothing_and_may_try_again(
     project, workspace
 ):
-    good = 'grep -q "theirs: theirs" "$HOME/prompts" || exit 1\n' + put(5, "both")
+    good = 'grep -q "theirs: theirs" "$ELSABRO_WORKSPACE/../prompts" || exit 1\n' + put(5, "both")
     agents = resolver("echo junk > a.txt; exit 1", put(5, "<<<<<<< ours"), good)
     run = await same_line(project, workspace, agents=agents)
     for complaint in ("did not resolve", "conflict markers"):

@@ -70,13 +70,16 @@ async def judged(session: Session, call: ToolCall) -> Verdict:
 
 
 def copy_note(session: Session) -> str | None:
-    """A plan that was written in the project may well name its files by their full paths."""
-    if session.cwd == session.root:
-        return None
-    return (
-        f"You work in {session.cwd}, a copy of the project {session.root}. Change nothing in the"
-        " original or in another copy: wherever a path in one is named, use the same path in yours."
-    )
+    """Tell an agent where it works and may write. A plan may name files by their full paths."""
+    notes = []
+    if session.cwd != session.root:
+        notes.append(
+            f"You work in {session.cwd}, a copy of the project {session.root}. Change nothing in the"
+            " original or in another copy: wherever a path in one is named, use the same path in yours."
+        )
+    if sandbox := session.launcher.sandbox:
+        notes.append(sandbox.describe(session.cwd))
+    return " ".join(notes) or None
 
 
 def in_the_original(session: Session, arguments: dict[str, Any]) -> bool:

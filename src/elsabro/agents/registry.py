@@ -22,11 +22,11 @@ _OTHER_VENDORS = ("codex", "acp")
 """Back ends that have never heard of Claude's model aliases."""
 
 _OWN_KEYS = {
-    "claude": {"tools"},
-    "codex": {"tools"},
+    "claude": {"sandbox", "tools"},
+    "codex": {"sandbox", "tools"},
     "model": {"base_url", "max_tokens"},
-    "acp": {"command", "tools"},
-    "command": {"command", "protocol"},
+    "acp": {"sandbox", "command", "tools"},
+    "command": {"sandbox", "command", "protocol"},
     "python": {"call"},
 }
 _NEEDED_KEY = {"model": "model", "acp": "command", "command": "command", "python": "call"}
@@ -195,6 +195,7 @@ def _on_backend_of(lender: AgentSpec, spec: AgentSpec) -> AgentSpec:
         model=lender.model or (None if lender.backend in _OTHER_VENDORS else spec.model),
         provider=spec.provider or lender.provider,
         env={**lender.env, **spec.env},
+        sandbox=lender.sandbox if spec.sandbox is None else spec.sandbox,
     )
 
 

@@ -1,5 +1,6 @@
 """Whether this machine and this project are ready. It calls no agent and changes nothing."""
 
+import os
 import platform
 import shutil
 from collections import defaultdict
@@ -14,6 +15,8 @@ from elsabro.model.checkpoints import Verification
 from elsabro.model.errors import ElsabroError
 from elsabro.model.setup import Check
 from elsabro.model.version import __version__
+from elsabro.processes import sandbox
+from elsabro.processes.sandbox import defaults
 from elsabro.workspace import lacking
 
 _LITTLE_ROOM = 2**30
@@ -42,6 +45,7 @@ def check_project(runtime: Runtime) -> Iterator[Check]:
     else:
         yield Check("disk", "ok", room)
     yield from _check_workspaces(runtime)
+    yield from _check_sandbox(runtime)
     yield from _check_flows(runtime)
     yield from _check_agents(runtime)
 
@@ -58,6 +62,25 @@ def _check_workspaces(runtime: Runtime) -> Iterator[Check]:
     if paths := lacking.never_brought(runtime.root, own.ignore, own.include, own.link):
         message = f"A run's workspace lacks these ignored paths: {lacking.listed(paths)}."
         yield Check("workspaces", "warning", message, lacking.ADVICE)
+
+
+def _check_sandbox(runtime: Runtime) -> Iterator[Check]:
+    rights = "Agents and checks run with your rights."
+    if (settings := runtime.settings.sandbox) is False:
+        yield Check("sandbox", "warning", f"It is off. {rights}", "Remove `sandbox: false`.")
+        return
+    if why := sandbox.why_unavailable():
+        hint = "An unattended run is refused unless you add --no-sandbox."
+        yield Check("sandbox", "warning", f"{why} {rights}", hint)
+        return
+    yield Check("sandbox", "ok", sandbox.describe_system())
+    if sockets := defaults.open_sockets():
+        message = f"These sockets lead round it: {', '.join(sockets)}."
+        yield Check("sandbox", "warning", message, "Stop their servers, or work as another user.")
+    for name in () if settings is True else settings.write:
+        if runtime.root.is_relative_to((runtime.root / os.path.expanduser(name)).resolve()):
+            message = f"`sandbox.write` has {name}, which opens your checkout and its store."
+            yield Check("sandbox", "warning", message, "Name only the folders that agents need.")
 
 
 def _check_flows(runtime: Runtime) -> Iterator[Check]:

@@ -13,7 +13,7 @@ from msgspec import structs
 from elsabro import durable
 from elsabro.api.programs import Programs
 from elsabro.durable import log
-from elsabro.engine import checkpoints, driver, notify, opening
+from elsabro.engine import checkpoints, driver, notify, opening, redaction
 from elsabro.engine.run import LiveRun
 from elsabro.engine.runtime import Runtime
 from elsabro.model.cluster import Cluster
@@ -116,7 +116,8 @@ class Driving:
             self.check_branch(run.id)
             await checkpoints.at_resume(run)
             source = self._programs.reload(run.state.source) if reload else run.state.source
-            inputs = self._programs.bind(source, run.state.inputs) if reload else run.state.inputs
+            inputs = redaction.revealed(run, run.state.inputs)
+            inputs = self._programs.bind(source, inputs) if reload else inputs
             program = None
             if not run.state.remote:
                 program = self._closures.get(run.id) or self._programs.program(source, inputs)

@@ -13,7 +13,7 @@ from msgspec import structs
 
 from elsabro import durable
 from elsabro.api.driving import Driving
-from elsabro.durable import seal
+from elsabro.durable import seal, without_secrets
 from elsabro.engine.runtime import Runtime
 from elsabro.model.answers import read_answer
 from elsabro.model.errors import BadInput, Conflict
@@ -162,6 +162,7 @@ class Interrupts:
         data, secrets = read_answer(question, option, fields or {})
         if secrets:
             self._check_key(question.run_id)
+            data = without_secrets(question, data, secrets)
         sealed, who = seal(secrets), printable(by or _user())
 
         def close(db: Sql) -> None:

@@ -89,6 +89,9 @@ def placement_options(handler: Callable[..., Any]) -> Callable[..., Any]:
 agent_option = click.option(
     "--agent", metavar="NAME", help="Lend this agent's back end to all that have none."
 )
+sandbox_option = click.option(
+    "--no-sandbox", is_flag=True, help="Let agents and checks run with your rights."
+)
 driving_options = together(
     click.option("--wait", is_flag=True, help="Stay until questions are answered from elsewhere."),
     click.option("--max-usd", type=dollars, metavar="X", help="The most that the run may spend."),

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from elsabro.api.programs import Programs
-from elsabro.engine import checkpoints, driver, opening
+from elsabro.engine import checkpoints, driver, opening, redaction
 from elsabro.engine.run import LiveRun
 from elsabro.engine.runtime import Runtime
 from elsabro.model.ids import RunId
@@ -66,4 +66,5 @@ async def claimed(
 async def execute(run: LiveRun) -> Any:
     """The run's program. What this machine lacks fails the run, where people see it."""
     await checkpoints.at_resume(run)
-    return await Programs(run.runtime).program(run.state.source, run.state.inputs)()
+    inputs = redaction.revealed(run, run.state.inputs)
+    return await Programs(run.runtime).program(run.state.source, inputs)()

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from elsabro import durable
-from elsabro.engine import checkpoints, files
+from elsabro.engine import checkpoints, files, redaction
 from elsabro.engine.run import LiveRun
 from elsabro.engine.runtime import Runtime
 from elsabro.model.events import Note, RunCreated, Source
@@ -15,6 +15,7 @@ from elsabro.model.text import printable
 from elsabro.model.workspaces import Placement, WorkspacePlan
 from elsabro.store import runs
 from elsabro.store.database import Op
+from elsabro.workspace.env_files import ignored_env_files
 
 
 async def create(
@@ -28,6 +29,10 @@ async def create(
 
     With a `queue` it is remote: those workers take it once it is released.
     """
+    if source.autonomy.unattended and queue is None and runtime.store.folder:
+        from elsabro.engine.sandboxing import require_if_unattended
+
+        require_if_unattended(source, runtime.settings_of(source))
     runtime.become_owner()
     run = LiveRun(runtime, RunState(RunId(new_id("run"))), None, runtime.settings_of(source))
     checkout, mode, tree, branch = runtime.checkout, placement.mode or "inPlace", None, None
@@ -36,15 +41,22 @@ async def create(
     if files.watched(run) and placement.branch is not False:
         from elsabro.engine.delivery.planning import begin_from_commit
 
-        title = title_of(placement.title, inputs, source.name)
+        known = durable.Secrets()  # or one could end up in the name of the branch
+        redaction.load(known, checkout.path, WorkspacePlan(), source)
+        title = title_of(known.redact(placement.title), known.redact(inputs), source.name)
         tree, position = await begin_from_commit(run, placement, title)
         branch = position.branch
     elif files.watched(run):
         tree = await checkout.snapshot(run)
-    plan = WorkspacePlan(mode, printable(str(checkout.path)), position, branch)
+    env_files = ignored_env_files(checkout.last_scan.ignored if checkout.last_scan else ())
+    plan = WorkspacePlan(
+        mode, printable(str(checkout.path)), position, branch, env_files, has_sandbox=True
+    )
+    redaction.load(run.secrets, checkout.path, plan, source)
     durable.record_creation(
         run, RunCreated(source, inputs, tree, queue is not None, placement.title, plan)
     )
+    redaction.note_inputs(run, inputs)
     if run.state.isolated:
         run.attach(lambda db: runs.set_isolated(db, run.id, queue))
         _give_workspace(run, local=queue is None)
@@ -64,6 +76,7 @@ async def claim(
 
     async def load(state: RunState, row: runs.RunRow) -> LiveRun:
         run = LiveRun(runtime, state, row, runtime.settings_of(state.source))
+        redaction.load(run.secrets, runtime.checkout.path, state.workspace, state.source)
         run.storage.track(run).unseen_writes = state.call_in_flight
         if state.isolated or not row.here:
             _give_workspace(run, local=row.here)

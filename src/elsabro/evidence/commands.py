@@ -79,11 +79,11 @@ async def run_check(copy: Copy, name: str, command: str, checks: CheckSettings) 
     patterns = [*checks.junit_patterns, *_OWN_REPORT.findall(command)] if name == TEST else []
     for stale in _report_files(copy.path, patterns):
         stale.unlink()
-    with _pytest_reports() as (options, piped):
+    with _pytest_reports() as (folder, options, piped):
         env: dict[str, str | None] = {"CI": "true", "PYTEST_CURRENT_TEST": None}
         if name == TEST:
             env["PYTEST_ADDOPTS"] = f"{os.environ.get('PYTEST_ADDOPTS', '')} {options}"
-        exit_code, printed = await copy.run(command, env, checks.timeout)
+        exit_code, printed = await copy.run(command, env, checks.timeout, folder)
 
     def conclude() -> Outcome:
         output = copy.redact(_ESCAPE.sub("", printed))
@@ -116,8 +116,8 @@ def _excerpt(text: str, log: str) -> str:
 
 
 @contextmanager
-def _pytest_reports() -> Iterator[tuple[str, bytearray]]:
-    """Yield options for pytest, and the buffer that gets the reports of every pytest that has them.
+def _pytest_reports() -> Iterator[tuple[Path, str, bytearray]]:
+    """Yield a folder, options for pytest, and the buffer that gets every pytest's report.
 
     The reports go through a pipe, since a second pytest in one command would overwrite a file.
     pytest expands variables in the path, and leaves one that is not set as it is. So a pytest that
@@ -138,7 +138,7 @@ def _pytest_reports() -> Iterator[tuple[str, bytearray]]:
         loop.add_reader(descriptor, drain)
         options = [f"--junitxml={pipe}", "-o", "junit_family=xunit1", "-rfEX"]
         try:
-            yield shlex.join([*options, "--continue-on-collection-errors"]), received
+            yield Path(folder), shlex.join([*options, "--continue-on-collection-errors"]), received
         finally:
             loop.remove_reader(descriptor)
             drain()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from elsabro import durable
-from elsabro.durable import note
+from elsabro.durable import Secrets, note
+from elsabro.engine import sandboxing
 from elsabro.engine.files import Folder, watched
 from elsabro.engine.scope import current
 from elsabro.engine.steps.limits import TimeLimit
@@ -65,8 +66,8 @@ class Host:
         return self._run.state.gathered
 
     @property
-    def secrets(self) -> frozenset[str]:
-        return self._run.secrets.values
+    def secrets(self) -> Secrets:
+        return self._run.secrets
 
     def now(self) -> float:
         return self._run.clock.now()
@@ -163,7 +164,8 @@ class Host:
         try:
             env = environment(run.runtime, run.settings, site)
             await building.set_up(run, folder, stamp, env)
-            launcher = Launcher(run.runtime.processes, run.id, scope.key, folder.path, env)
+            sandbox = sandboxing.for_command(run, folder.path)
+            launcher = Launcher(run.runtime.processes, run.id, scope.key, folder.path, env, sandbox)
             logs = run.runtime.sites.kept_files(run.id) / "checks" / _file_name(key)
             yield Copy(folder.path, launcher, logs, run.secrets.redact, self.in_thread)
         finally:
@@ -179,17 +181,19 @@ class Copy:
     in_thread: Callable[..., Awaitable[Any]]
 
     async def run(
-        self, command: str, env: Mapping[str, str | None], timeout: float
+        self, command: str, env: Mapping[str, str | None], timeout: float, writable: Path
     ) -> tuple[int | None, str]:
         """Return a command's exit code, None if it was stopped, and its two streams as one.
 
-        Whatever it leaves in the background is ended with it.
+        Whatever it leaves in the background is ended with it. `writable` is for its reports.
         """
         output, argv = Capture(), argv_of(f"exec 2>&1\n{command}")
+        sandbox = self.launcher.sandbox
+        launcher = replace(self.launcher, sandbox=sandbox and sandbox.writing(writable))
         note("check.started", command=command)
         try:
             with TimeLimit(timeout):
-                async with self.launcher.start(argv, output, output, env=env) as child:
+                async with launcher.start(argv, output, output, env=env) as child:
                     child.send(b"")
                     code = await child.wait()
         except ElsabroError as error:
@@ -203,7 +207,8 @@ class Copy:
             note("check.stopped", command=command, reason=why)
             return None, f"{output.text}\nThe command {why}, and was stopped."
         note("check.finished", command=command, exitCode=code)
-        return code, output.text
+        advice = launcher.advice(output.text) if code else None
+        return code, f"{output.text}\n{advice}" if advice else output.text
 
     def write_log(self, name: str, text: str) -> str:
         self.logs.mkdir(0o700, parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+from elsabro.durable import Secrets
 from elsabro.evidence.changes import Changes
 from elsabro.evidence.definitions import Definitions, doctest_examples, titles_of
 from elsabro.evidence.results import Results
@@ -14,8 +15,6 @@ from elsabro.workspace.trees import shown
 from elsabro.workspace.walk import HOLDS_SECRET
 
 _MAX_NAMED = 5
-_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|ACCESS_KEY|PRIVATE_KEY|TOKEN|SECRET|PASSWORD)(_KEY)?$")
-_MIN_SECRET_LENGTH = 12
 _TEST_RUNNER = re.compile(
     r"""^\s*(import|from)\s+(_?pytest|pluggy|unittest)\b|['"]_?pytest['".]|PYTEST_\w+
       | ['"](vitest|@vitest/\w+|@jest/\w+)['"]|\b(VITEST|JEST_WORKER_ID)\w*|__vitest|\bexpect\??\.extend\b
@@ -36,21 +35,18 @@ def listed(names: Collection[str]) -> str:
 
 
 def inspect(
-    changes: Changes, seen: TreeId, secrets: frozenset[str], workspace: str | None
+    changes: Changes, seen: TreeId, secrets: Secrets, workspace: str | None
 ) -> Iterator[Flag | str]:
     """Flags and notes. `seen` is the snapshot of the run's folder, which knows what it left out."""
-    known = secrets | {
-        value
-        for name, value in os.environ.items()
-        if _SECRET_NAME.search(name) and len(value) >= _MIN_SECRET_LENGTH
-    }
     earlier = set(changes.trees.snapshot(changes.before).excluded)
     left_out = [pair for pair in changes.trees.snapshot(seen).excluded if pair not in earlier]
     leaking = {os.fsdecode(path) for path, reason in left_out if reason == HOLDS_SECRET}
     outside, aware, code = [], [], set(changes.code)
     for path in changes.paths:
         old, new, entry = changes.old.text(path), changes.new.text(path), changes.new.entry(path)
-        if any(secret in new and secret not in old for secret in known):
+        if secrets.found_in(new.encode(errors="replace")) - secrets.found_in(
+            old.encode(errors="replace")
+        ):
             leaking.add(path)
         is_link = entry is not None and entry.kind == "link"
         target = posixpath.normpath(posixpath.join(posixpath.dirname(path), new)) if is_link else ""

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from elsabro.durable import Secrets
 from elsabro.evidence import inspection
 from elsabro.evidence.changes import Changes
 from elsabro.evidence.commands import Outcome
@@ -26,7 +27,7 @@ _NOT_RUN = Part({})
 class Findings:
     changes: Changes
     seen: TreeId
-    secrets: frozenset[str]
+    secrets: Secrets
     workspace: str | None
     before: Part = _NOT_RUN
     after: Part = _NOT_RUN

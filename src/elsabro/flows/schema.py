@@ -112,6 +112,7 @@ class Shell(Work, frozen=True, kw_only=True, tag="shell"):
     stdin: Any = None
     cwd: str | None = None
     check: bool = True
+    sandbox: bool = False
 
 
 class Python(Work, frozen=True, kw_only=True, tag="python"):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, structs
 
 from elsabro.model.policies import RetryPolicy
+from elsabro.model.sandbox import SandboxSettings
 from elsabro.model.time import Duration
 from elsabro.model.values import Config
 
@@ -44,6 +45,8 @@ class AgentSpec(Config, frozen=True, omit_defaults=True):
     idle_timeout: Duration | None = None
     retry: RetryPolicy | None = None
     env: dict[str, Any] = {}
+    sandbox: bool | SandboxSettings | None = None
+    """Turns the sandbox on or off for this agent, or adds to the settings' rules."""
     command: list[str] | None = None
     protocol: Literal["json", "text"] | None = None
     call: str | None = None

@@ -40,6 +40,8 @@ class Autonomy(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """Nobody is watching: questions take their `unattended` option, and the rest wait."""
     accept_verified: bool = False
     """Work whose verdict is `verified` needs no approval."""
+    no_sandbox: bool = False
+    """Every process has the user's rights, whatever the settings and the agents say."""
 
 
 class Source(Struct, frozen=True, omit_defaults=True):

@@ -8,6 +8,7 @@ from elsabro.model.collaboration import Collaboration
 from elsabro.model.evidence import CheckSettings
 from elsabro.model.interrupts import InterruptSettings
 from elsabro.model.policies import Budget, Resilience
+from elsabro.model.sandbox import SandboxSettings
 from elsabro.model.storage import Checkpointing, WorkspaceSettings
 from elsabro.model.values import Config
 
@@ -22,6 +23,7 @@ class Settings(Config, frozen=True):
     models: dict[str, str] = {}
     workspace: WorkspaceSettings = WorkspaceSettings()
     checks: CheckSettings = CheckSettings()
+    sandbox: bool | SandboxSettings = True
     cluster: Cluster = Cluster()
 
 

@@ -67,6 +67,8 @@ class GitWork(Struct, frozen=True, omit_defaults=True):
     """Where the repository stood before any step."""
     nested: "dict[str, GitWork]" = {}
     """The work in submodules and nested repositories at any depth, by their path in the project."""
+    withheld: list[str] = []
+    """The refs whose latest commits hold a secret, and so are left out."""
 
 
 class WorkspacePlan(Struct, frozen=True, omit_defaults=True):
@@ -78,6 +80,10 @@ class WorkspacePlan(Struct, frozen=True, omit_defaults=True):
     """What its workspace had checked out at the start. None outside git."""
     branch: str | None = None
     """The name for the git branch of its result, if it is not to be merged into the checkout."""
+    env_files: list[str] = []
+    """The paths of the checkout's ignored `.env` files."""
+    has_sandbox: bool = False
+    """False for a run from before there was a sandbox, which goes on without one."""
 
 
 class WorkspaceSummary(Struct, frozen=True):

@@ -5,11 +5,11 @@ import errno
 import os
 import subprocess
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct
 
@@ -20,6 +20,9 @@ from elsabro.processes.child import Child, Sink
 from elsabro.processes.output import Capture
 from elsabro.processes.sweep import MARKS
 from elsabro.processes.trees import Processes
+
+if TYPE_CHECKING:
+    from elsabro.processes.sandbox import Sandbox
 
 T = TypeVar("T")
 
@@ -63,6 +66,8 @@ class Launcher:
     key: str
     cwd: Path
     env: Mapping[str, Any]
+    sandbox: "Sandbox | None" = None
+    """Confines the programs of `run` and `start`. A user's own function is not confined."""
 
     async def run(
         self,
@@ -97,18 +102,26 @@ class Launcher:
         With `background`, a block that ends without an error leaves the tree alone.
         """
         mark = adoption.unadopted(lambda: self.processes.new_mark(self.run_id))
-        wanted = {**environment(self.env), "PWD": str(self.cwd), **(env or {})}
-        marked = self._marked({k: v for k, v in wanted.items() if v is not None}, mark)
-        child = Child(adoption.unadopted(lambda: self._spawn(argv, marked)), stdout, stderr)
-        self.processes.add(self.run_id, child)
-        keep_alive = False
-        try:
-            await asyncio.shield(child.connect())
-            yield child
-            keep_alive = background
-        finally:
-            if not keep_alive:
-                await self.processes.end_tree(self.run_id, mark, child)
+        with ExitStack() as stack:
+            try:
+                process = adoption.unadopted(lambda: self._spawn(argv, env or {}, mark, stack))
+            except (OSError, ValueError, IndexError) as error:
+                raise _cannot_start(argv, self.cwd, error) from error
+            child = Child(process, stdout, stderr)
+            self.processes.add(self.run_id, child)
+            keep_alive = False
+            try:
+                await asyncio.shield(child.connect())
+                yield child
+                keep_alive = background
+            finally:
+                stack.close()  # before its temporary folder goes
+                if not keep_alive:
+                    await self.processes.end_tree(self.run_id, mark, child)
+
+    def advice(self, output: str) -> str | None:
+        """The setting that would allow what the sandbox refused, by a failed program's output."""
+        return self.sandbox.advice(output, self.cwd) if self.sandbox else None
 
     async def adopt(self, work: Awaitable[T], *, background: bool = False) -> T:
         """Await a user's function, and treat the children that it starts as `start` would."""
@@ -144,14 +157,25 @@ class Launcher:
             MARKS: os.environ.get(MARKS, "") + mark,
         }
 
-    def _spawn(self, argv: Sequence[str], env: dict[str, str]) -> subprocess.Popen[bytes]:
-        pipe = subprocess.PIPE
-        try:
+    def _spawn(
+        self, argv: Sequence[str], added: Mapping[str, str | None], mark: str, stack: ExitStack
+    ) -> subprocess.Popen[bytes]:
+        env, sandbox = environment({}), self.sandbox
+        own = {**{k: text_of(v) for k, v in self.env.items()}, "PWD": str(self.cwd), **added}
+        if sandbox:
+            temp = self.processes.temporary.make(mark)
+            sandbox, wanted = stack.enter_context(sandbox.prepared(env, own, self.cwd, temp))
+        else:
+            wanted = {**env, **own}
+        env = self._marked({k: v for k, v in wanted.items() if v is not None}, mark)
+
+        def popen(argv: Sequence[str]) -> subprocess.Popen[bytes]:
+            pipe = subprocess.PIPE
             return subprocess.Popen(
                 argv, 0, None, pipe, pipe, pipe, cwd=self.cwd, env=env, start_new_session=True
             )
-        except (OSError, ValueError, IndexError) as error:
-            raise _cannot_start(argv, self.cwd, error) from error
+
+        return sandbox.start(argv, popen) if sandbox else popen(argv)
 
 
 def _cannot_start(argv: Sequence[str], cwd: Path, error: Exception) -> ElsabroError:

@@ -90,8 +90,25 @@ def sweep(mark: str, sessions: Collection[int]) -> None:
         pause = min(pause * 2, 0.1)
 
 
-def watch(owner: int, mark: str) -> None:
-    """Follow the owner's sessions (`123` began, `-123` is empty), and end them when it is gone."""
+def remove_folder(folder: str) -> None:
+    """Remove as much as can be, also of what a program has made read-only."""
+    import shutil
+
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.path.isdir(folder) and not os.path.islink(folder):
+        for outer, names, _ in os.walk(folder):
+            for inner in (os.path.join(outer, name) for name in names):
+                if not os.path.islink(inner):
+                    with suppress(OSError):
+                        os.chmod(inner, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def watch(owner: int, mark: str, temporary: str) -> None:
+    """Follow the owner's sessions (`123` began, `-123` is empty), and end them when it is gone.
+
+    Then remove its temporary folders, whose paths begin with `temporary`.
+    """
     for polite in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(polite, signal.SIG_IGN)
     sessions: set[int] = set()
@@ -106,7 +123,10 @@ def watch(owner: int, mark: str) -> None:
         elif os.getppid() != owner:  # a fork of the owner keeps the pipe open
             break
     sweep(mark, sessions)
+    for entry in os.scandir(os.path.dirname(temporary)):
+        if entry.path.startswith(temporary):
+            remove_folder(entry.path)
 
 
 if __name__ == "__main__":
-    watch(int(sys.argv[1]), sys.argv[2])
+    watch(int(sys.argv[1]), *sys.argv[2:])

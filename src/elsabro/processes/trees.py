@@ -6,6 +6,7 @@ from itertools import count
 
 from elsabro.processes import adoption, sweep
 from elsabro.processes.child import Child, in_thread
+from elsabro.processes.temporary import TemporaryFolders
 from elsabro.processes.watchdog import Watchdog
 
 _PRUNE_EVERY = 1
@@ -22,7 +23,8 @@ class Processes:
         self._store = store
         self._owner = f":{os.urandom(8).hex()}:"
         self._serial = count()
-        self._watchdog = Watchdog(self._owner)
+        self.temporary = TemporaryFolders()
+        self._watchdog = Watchdog(self._owner, self.temporary.prefix)
         self._runs: dict[str, set[Child]] = {}
         self._pruning: asyncio.TimerHandle | None = None
 
@@ -64,7 +66,12 @@ class Processes:
         """A cancellation waits for the sweep: whoever cancels counts on the tree being dead."""
         ending = ending & kept
         sessions = {child.session for child in ending}
-        swept = in_thread(lambda: sweep.sweep(mark, sessions))
+
+        def end() -> None:
+            sweep.sweep(mark, sessions)
+            self.temporary.remove(mark)
+
+        swept = in_thread(end)
         cancelled = None
         while not swept.done():
             try:

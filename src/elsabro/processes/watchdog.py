@@ -9,8 +9,8 @@ from elsabro.processes import sweep
 
 
 class Watchdog:
-    def __init__(self, mark: str) -> None:
-        self._mark = mark
+    def __init__(self, mark: str, temporary: str) -> None:
+        self._arguments = (mark, temporary)
         self._sessions: set[int] = set()
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()  # Python steps start children from threads
@@ -22,7 +22,7 @@ class Watchdog:
                 return
             self._dismiss()
             self._process = subprocess.Popen(
-                [sys.executable, "-P", sweep.__file__, str(os.getpid()), self._mark],
+                [sys.executable, "-P", sweep.__file__, str(os.getpid()), *self._arguments],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

@@ -8,6 +8,7 @@ from msgspec import structs
 from elsabro.workspace.gitconfig import GitConfig, read_small
 from elsabro.workspace.ignore import BYTE_ORDER_MARK, Layer, ignores, outward
 from elsabro.workspace.stamps import stamp_of
+from elsabro.workspace.untrusted import NO_FETCHING
 
 _CONFIG_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_")
 
@@ -93,6 +94,7 @@ class Repository:
 
         environment = {k: v for k, v in os.environ.items() if k.startswith(_CONFIG_VARIABLES)}
         environment |= {"PATH": os.environ.get("PATH", os.defpath), "GIT_OPTIONAL_LOCKS": "0"}
+        environment |= NO_FETCHING
         places = [b"--git-dir", self._own, b"--work-tree", self.top]
         with suppress(OSError):
             return subprocess.run(

@@ -2,6 +2,7 @@
 
 CACHE/elsabro/workspaces/CHECKOUT/RUN[-KEY]/   a site: one workspace, and our notes on it
                                  /idle-*/      a site that no run is using
+                                 /tool-caches/ what sandboxed package managers download
 SITE/files/NAME     the workspace, named like the checkout
     /stamp          says that it was built in full; written last and removed first
     /idle           in the pool: the tree that it holds
@@ -26,6 +27,7 @@ from elsabro.model.ids import RunId, TreeId
 from elsabro.model.values import digest
 from elsabro.model.workspaces import ROOT
 from elsabro.workspace import git
+from elsabro.workspace.untrusted import SITE_MARKER
 
 _MAX_IDLE = 4
 
@@ -65,8 +67,13 @@ class Site:
     def stamp(self) -> Stamp | None:
         with suppress(OSError, msgspec.DecodeError):
             stamp = msgspec.json.decode((self.home / "stamp").read_bytes(), type=Stamp)
-            return stamp if self.path.is_dir() else None
+            return stamp if self.is_there() else None
         return None
+
+    def is_there(self) -> bool:
+        """False also if a step has replaced the workspace with a link, which may lead anywhere."""
+        real = self.files.resolve() / self.path.relative_to(self.files)
+        return self.path.is_dir() and self.path.resolve() == real
 
     def seal(self, stamp: Stamp, *, sync: bool = False) -> None:
         with (self.home / "draft").open("wb", buffering=0) as draft:
@@ -99,6 +106,7 @@ class Site:
         """Make it an empty workspace that only its owner can reach."""
         self.remove()
         self.home.mkdir(0o700, parents=True)
+        (self.home / SITE_MARKER).touch()
         self.path.mkdir(parents=True)
 
     def remove(self) -> None:
@@ -112,6 +120,8 @@ class Sites:
     def __init__(self, folder: Path, checkout: Path | None) -> None:
         self.folder = folder
         self.checkout = checkout
+        self.tool_caches = folder / "tool-caches"
+        """Where sandboxed package managers and compilers keep their caches."""
         self._inner = git.path_in_repository(checkout) if checkout else Path("workspace")
 
     @classmethod
@@ -145,7 +155,7 @@ class Sites:
                 idle.rename(site.home)
                 boot, tree = (site.home / "idle").read_text().split()
                 (site.home / "idle").unlink()
-                if boot == boot_id() and site.path.is_dir():
+                if boot == boot_id() and site.is_there():
                     return TreeId(tree)
             site.remove()
         site.clear()

@@ -51,8 +51,8 @@ class ScanOptions:
     secrets: frozenset[bytes] = frozenset()
     secrets_name: str = ""
     """Differs whenever `secrets` does, and may be written to disk."""
-    withheld: frozenset[Stamp] = field(default=frozenset(), compare=False)
-    """Of files that held a secret when that was erased."""
+    withheld: frozenset[tuple[int, int, int]] = field(default=frozenset(), compare=False)
+    """The time of the last write, size and inode of files that held a secret when that was erased."""
     covered: TreeId | None = None
     """A tree whose paths stay covered whatever the ignore files say, and whose empty folders stay.
     Only patterns of `ignore` that its own snapshot did not have win over it."""
@@ -253,7 +253,7 @@ class Walk:
         if self._progress:
             self._progress(self.files_read, self._bytes_read)
         secrets = self._options.secrets
-        if stamp_of(status) in self._options.withheld or (
+        if (status.st_mtime_ns, status.st_size, status.st_ino) in self._options.withheld or (
             secrets
             and holds_any(path, status, secrets)
             # A secret may be a word that the project has always had, such as `postgres`.

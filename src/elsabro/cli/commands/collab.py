@@ -8,11 +8,18 @@ from msgspec import structs
 
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, brief, styled, table
-from elsabro.cli.options import agent_option, driving_options, placement_options, together
+from elsabro.cli.options import (
+    agent_option,
+    driving_options,
+    placement_options,
+    sandbox_option,
+    together,
+)
 from elsabro.cli.parsing import FILE, Group
 from elsabro.cli.terminal.watching import drive
 from elsabro.cli.views import collab as collab_views
 from elsabro.model import documents
+from elsabro.model.events import Autonomy
 from elsabro.model.patterns import PatternInfo
 from elsabro.model.values import text_of
 
@@ -68,7 +75,12 @@ def _about(pattern: PatternInfo) -> Iterator[Line]:
 
 
 _team_options = together(
-    click.argument("task"), _config_option, agent_option, driving_options, placement_options
+    click.argument("task"),
+    _config_option,
+    agent_option,
+    driving_options,
+    placement_options,
+    sandbox_option,
 )
 
 
@@ -96,12 +108,13 @@ async def _collaborate(
     config: str | None,
     agent: str | None,
     explain: bool,
+    no_sandbox: bool,
     **options: Any,
 ) -> int:
     keys = _config(cli, config)
     async with cli.open() as project:
         request = project.team_request(pattern, task, keys, agent=agent, explain=explain)
-        request = structs.replace(request, **options)
+        request = structs.replace(request, autonomy=Autonomy(no_sandbox=no_sandbox), **options)
         started = await project.begin(request)
         outputs = collab_views.chosen if explain else collab_views.draw
         return await drive(cli, project, started, wait=request.wait, outputs=outputs)

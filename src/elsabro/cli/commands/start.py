@@ -12,6 +12,7 @@ from elsabro.cli.options import (
     at_most_one,
     driving_options,
     placement_options,
+    sandbox_option,
 )
 from elsabro.cli.parsing import FILE, command
 from elsabro.cli.run_requests import interrupted_run, restart_request
@@ -46,6 +47,7 @@ _detach_option = click.option("--detach", is_flag=True, help="Go on in the backg
 @placement_options
 @click.option("--unattended", is_flag=True, help="Nobody is watching: decide what the flow allows.")
 @click.option("--accept-verified", is_flag=True, help="Approve work whose verdict is verified.")
+@sandbox_option
 @_detach_option
 @click.option("--dry-run", is_flag=True, help="Print the path taken; start and change nothing.")
 @click.option("--stubs", type=FILE, metavar="FILE", help="A dry run's replies, by node id.")
@@ -58,6 +60,7 @@ async def run(
     placement: Placement,
     unattended: bool,
     accept_verified: bool,
+    no_sandbox: bool,
     detach: bool,
     dry_run: bool,
     stubs: str | None,
@@ -78,7 +81,7 @@ async def run(
         texts=dict(texts),
         agent=agent,
         placement=placement,
-        autonomy=Autonomy(unattended, accept_verified),
+        autonomy=Autonomy(unattended, accept_verified, no_sandbox),
         **limits,
     )
     if dry_run:

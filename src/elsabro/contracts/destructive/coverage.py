@@ -12,6 +12,7 @@ class Coverage:
 
     `workspace` is the checkout itself, or an isolated folder that shares `links` with it.
     `first_ignored` gives the first ignored file worth keeping at or in some paths of the checkout.
+    `writable` has the user's paths that a sandbox opens, or is None if nothing confines the command.
     """
 
     def __init__(
@@ -20,16 +21,20 @@ class Coverage:
         checkout: Path,
         links: Sequence[str],
         first_ignored: Callable[[Iterable[Path]], str | None],
+        writable: Sequence[str] | None = None,
     ) -> None:
         self._workspace, self._checkout = workspace, checkout
         self._links = links
         self._first_ignored = first_ignored
+        self._writable = writable
 
     def first_lost(self, deletion: Deletion) -> str | None:
         """Something that the deletion would destroy for good."""
         named = []
         for target in deletion.targets:
             paths = target.paths(deletion.cwd)
+            if not self._can_reach(paths):
+                continue
             if deletion.recursive:
                 trees = [f"{path}/*" for path in paths] if deletion.by_name else paths
                 if not (target.is_known and trees and all(map(self._is_in_project, trees))):
@@ -43,6 +48,20 @@ class Coverage:
         elif not deletion.recursive:
             named = [path for path in named if not os.path.isdir(path)]
         return self._first_ignored(filter(None, map(self._in_checkout, named)))
+
+    def _can_reach(self, paths: Iterable[str]) -> bool:
+        """False if a sandbox keeps the deletion of these paths from all that is the user's."""
+        if self._writable is None:
+            return True
+        for path in paths:
+            real = Path(os.path.realpath(path))
+            is_own = real.is_relative_to(os.path.realpath(self._workspace))
+            overlaps = (
+                real.is_relative_to(to) or real in Path(to).parents for to in self._writable
+            )
+            if self._through_link(path) or (not is_own and any(overlaps)):
+                return True
+        return False
 
     def _is_in_project(self, path: str) -> bool:
         """Whether a tree lies among the project's files, and holds neither git nor the store."""

@@ -141,7 +141,8 @@ def _dry_run(argv: list[str], cwd: str) -> bytes | None:
         return subprocess.run(
             argv,
             cwd=cwd,
-            env={**os.environ, "LC_ALL": "C"},
+            # Git would fetch a missing object with a program that an agent may have chosen.
+            env={**os.environ, "LC_ALL": "C", "GIT_ALLOW_PROTOCOL": ""},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_DRY_RUN_TIMEOUT_SECONDS,

@@ -8,12 +8,13 @@ from msgspec import structs
 from elsabro.agents.protocol import Session
 from elsabro.agents.text import paragraphs
 from elsabro.durable import note
-from elsabro.engine import excerpts
+from elsabro.engine import excerpts, sandboxing
 from elsabro.engine.calls import replies, tools
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Job
 from elsabro.engine.scope import Scope, current
 from elsabro.engine.steps.limits import TimeLimit
+from elsabro.model.errors import ElsabroError
 from elsabro.model.events import Note
 from elsabro.model.text import printable
 from elsabro.processes import Launcher
@@ -39,11 +40,12 @@ async def call_backend(job: Job) -> Outcome:
     if spec.backend not in ("command", "python"):
         prompt = _within_limit(prompt)
     request = structs.replace(attempt.request, prompt=prompt, conversation=conversation)
-    judge, env = tools.Judge(scope, job.decision), {**folder.env, **spec.env}
+    sandbox, env = sandboxing.for_agent(job.run, folder.path, spec), {**folder.env, **spec.env}
+    judge = tools.Judge(scope, job.decision, sandbox.opened if sandbox else None)
     session = Session(
         root=runtime.root,
         cwd=folder.path,
-        launcher=Launcher(runtime.processes, job.run.id, scope.key, folder.path, env),
+        launcher=Launcher(runtime.processes, job.run.id, scope.key, folder.path, env, sandbox),
         threads=runtime.threads,
         activity=_Activity(scope, attempt.limit),
         spent=attempt.reservation.spent,
@@ -60,9 +62,14 @@ async def call_backend(job: Job) -> Outcome:
         "agent.request", model=request.model, provider=spec.provider, prompt=_excerpt(scope, prompt)
     )
     attempt.started = True
-    reply = await attempt.backend.call(spec, request, session)
+    try:
+        reply = await attempt.backend.call(spec, request, session)
+    except ElsabroError as error:
+        if advice := session.launcher.advice(error.message):
+            error.hint = f"{advice} Then `elsabro resume --reload`."
+        raise
     if reply.held:
-        return Outcome(reply.output, held=tools.describe(reply.held))
+        return Outcome(reply.output, held=judge.describe(reply.held))
     return Outcome(replies.accept(reply.output, request.schema, request.agent))
 
 

@@ -1,5 +1,6 @@
 """Holding an agent's tool call that a checkpoint could not undo, until a person has decided."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,8 +27,11 @@ class Decision:
 class Judge:
     """Allows, denies or holds the tool calls of one attempt. It may be called from any task."""
 
-    def __init__(self, scope: Scope, decision: Decision | None) -> None:
-        self._scope, self._decision = scope, decision
+    def __init__(
+        self, scope: Scope, decision: Decision | None, opened: Sequence[str] | None
+    ) -> None:
+        """`opened` has the user's paths that the agent's sandbox opens, if it has a sandbox."""
+        self._scope, self._decision, self._opened = scope, decision, opened
 
     @property
     def pending(self) -> Decision | None:
@@ -49,7 +53,7 @@ class Judge:
                 return "deny"
             decision.used.set(True)
             return "allow"
-        if (why := _danger(call)) is None:
+        if (why := self._danger(call)) is None:
             return "allow"
         question = gates.destructive_question(_shown(call), why)
         if not gates.automatic("beforeDestructive", question):
@@ -62,6 +66,15 @@ class Judge:
         durable.note("agent.refused", command=_shown(call))
         return "deny"
 
+    def describe(self, call: ToolCall) -> dict[str, Any]:
+        """What is recorded of a held call, so that a replay asks the same question."""
+        own = {"id": call.id, "name": call.name, "input": to_json(call.input)}
+        return {"call": own, "why": self._danger(call)}
+
+    def _danger(self, call: ToolCall) -> str | None:
+        command, cwd = call.input.get("command"), call.input.get("cwd")
+        return commands.danger_of(command, cwd, writable=self._opened) if command else None
+
 
 async def decide(held: dict[str, Any]) -> Decision:
     """Ask about a held call. `cancel` ends the run, and so the call is never made."""
@@ -72,17 +85,6 @@ async def decide(held: dict[str, Any]) -> Decision:
         await gates.obey(answer)
         allowed = answer.response in ("confirm", "approve")
     return Decision(call, allowed, durable.memo("allowed", bool))
-
-
-def describe(call: ToolCall) -> dict[str, Any]:
-    """What is recorded of a held call, so that a replay asks the same question."""
-    own = {"id": call.id, "name": call.name, "input": to_json(call.input)}
-    return {"call": own, "why": _danger(call)}
-
-
-def _danger(call: ToolCall) -> str | None:
-    command = call.input.get("command")
-    return commands.danger_of(command, call.input.get("cwd")) if command else None
 
 
 def _identity(call: ToolCall) -> object:

@@ -105,7 +105,7 @@ async def at_stop(run: LiveRun, how: RunStopped) -> None:
     validator.at_end(run, how)
     if not files.watched(run):
         return
-    if how.status in ENDED and run.secrets.values and (folder := run.folder.on_disk()):
+    if how.status in ENDED and run.secrets.answers and (folder := run.folder.on_disk()):
         await folder.withhold(run)
     if how.status is not RunStatus.COMPLETE and wanted(run, "INTERRUPT"):
         label(run, "INTERRUPT", await run.folder.record(run, "", full=True), at_stop=True)

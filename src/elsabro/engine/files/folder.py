@@ -164,7 +164,9 @@ class Folder:
         stamps = await self.storage.store.read_async(
             lambda db: shared.every(db, _WITHHELD, tuple[int, int, int, int])
         )
-        options = replace(options, withheld=frozenset(stamps.values()))
+        # Without the time of the last change, which `chmod` moves.
+        withheld = frozenset((written, size, inode) for written, _, size, inode in stamps.values())
+        options = replace(options, withheld=withheld)
 
         def progress(files: int, size: int) -> None:
             if abandoned.is_set():

@@ -84,6 +84,8 @@ class Storage:
         self._owner = owner
         self._tracks: WeakKeyDictionary[durable.Run, RunFiles] = WeakKeyDictionary()
         self._secrets: tuple[dict[InterruptId, bytes], frozenset[bytes]] = ({}, frozenset())
+        self.answers: frozenset[str] = frozenset()
+        """The secret answers of all the store's runs, as of the last snapshot."""
         self._users = 0
         self._threads = ThreadPoolExecutor(_THREADS, "elsabro-files")
         self.on_progress: Callable[[int, int], object] | None = None
@@ -131,6 +133,9 @@ class Storage:
             known = Secrets()
             known.unlock(sealed)
             self._secrets = sealed, frozenset(value.encode() for value in known.values if value)
+            self.answers = known.answers
+            for run in self._tracks:
+                run.secrets.add_others(self.answers)
         own, compress = settings.workspace, settings.checkpointing.storage.compression
         name = " ".join(sorted(sealed))
         return ScanOptions(
@@ -139,6 +144,7 @@ class Storage:
 
     def track(self, run: durable.Run) -> RunFiles:
         if (files := self._tracks.get(run)) is None:
+            run.secrets.add_others(self.answers)
             files = self._tracks[run] = RunFiles(set(run.state.trees.values()))
         return files
 

@@ -76,16 +76,23 @@ def shell_action(
     cwd: str | None = None,
     check: bool = True,
     timeout: float | None = None,
+    sandbox: bool | None = False,
 ) -> Action:
-    """A command as an action that gives `{stdout, stderr, exitCode}`. Make it in its container."""
+    """A command as an action that gives `{stdout, stderr, exitCode}`. Make it in its container.
+
+    A `sandbox` of None leaves it to the settings, for a command that checks an agent's work.
+    """
     scope = current()
     runtime = scope.run.runtime
     test_double = runtime.test_double and runtime.test_double.action(scope.node, None)
     argv = argv_of(command)
 
+    launcher: Launcher | None = None
+
     async def execute() -> Json:
+        nonlocal launcher
         async with writes.writing("shell"):
-            launcher = _launcher(cwd, env)
+            launcher = _launcher(cwd, env, sandbox=sandbox)
             with TimeLimit(timeout):
                 return plain(await launcher.run(argv, stdin=(stdin or "").encode(), on_line=_Log()))
 
@@ -95,6 +102,8 @@ def shell_action(
             printed = result["stderr"].strip() or result["stdout"].strip()
             said = scope.run.secrets.redact(printed)[-_TAIL:]  # a cut could leave half of a secret
             hint = "Fix the cause and `elsabro resume`. If that exit is fine, set `check: false`."
+            if launcher and (advice := launcher.advice(printed)):
+                hint = f"{advice} Then `elsabro resume --reload`."
             raise ElsabroError(
                 "COMMAND_FAILED",
                 f"`{shown(command)[:200]}` exited with {result['exitCode']}.\n{said}".strip(),
@@ -127,11 +136,20 @@ async def _what_is_lacking() -> str:
     return ""
 
 
-def _launcher(cwd: str | None = None, env: Mapping[str, Any] | None = None) -> Launcher:
+def _launcher(
+    cwd: str | None = None, env: Mapping[str, Any] | None = None, *, sandbox: bool | None = False
+) -> Launcher:
     scope = current()
     run, folder = scope.run, scope.options.folder
     where = folder.path / cwd if cwd else folder.path
-    return Launcher(run.runtime.processes, run.id, scope.key, where, {**folder.env, **(env or {})})
+    launcher = Launcher(
+        run.runtime.processes, run.id, scope.key, where, {**folder.env, **(env or {})}
+    )
+    if sandbox is not False:
+        from elsabro.engine.sandboxing import for_command  # most commands never need it
+
+        launcher.sandbox = for_command(run, folder.path, asked=sandbox)
+    return launcher
 
 
 class _Log:
@@ -161,8 +179,17 @@ def shown(command: Command) -> str:
     )
 
 
-def danger_of(command: Command, cwd: str | None = None, stdin: str | None = None) -> str | None:
-    """Why a checkpoint could not undo this command, if that is so."""
+def danger_of(
+    command: Command,
+    cwd: str | None = None,
+    stdin: str | None = None,
+    *,
+    writable: Sequence[str] | None = None,
+) -> str | None:
+    """Why a checkpoint could not undo this command, if that is so.
+
+    `writable` is what its sandbox opens to it, if it has one.
+    """
     from elsabro.contracts.destructive import Coverage, why_destructive
 
     scope = current()
@@ -174,7 +201,13 @@ def danger_of(command: Command, cwd: str | None = None, stdin: str | None = None
     links = () if folder == checkout else settings.workspace.link
     # No checkpoint holds what is behind a link, whether or not git ignores it.
     patterns = [*settings.workspace.ignore, *(f"/{Path(link)}" for link in links)]
-    coverage = Coverage(folder, checkout, links, partial(_first_ignored, checkout, patterns))
+    coverage = Coverage(
+        folder,
+        checkout,
+        links,
+        partial(_first_ignored, checkout, patterns),
+        None if folder == checkout else writable,
+    )
     rules = settings.interrupts.destructive_rules
     return why_destructive(command, coverage, folder / (cwd or ""), rules, stdin or "")
 

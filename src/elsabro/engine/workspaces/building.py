@@ -7,13 +7,14 @@ from pathlib import Path, PurePosixPath
 from msgspec.structs import replace
 
 from elsabro.durable import log
+from elsabro.engine import sandboxing
 from elsabro.engine.files import Folder
 from elsabro.engine.run import LiveRun
 from elsabro.engine.workspaces import keeping
 from elsabro.engine.workspaces.stored import folder_at
 from elsabro.model.errors import ElsabroError
 from elsabro.model.ids import TreeId
-from elsabro.model.workspaces import GitPosition
+from elsabro.model.workspaces import ROOT, GitPosition
 from elsabro.processes import Launcher, argv_of
 from elsabro.workspace import dependencies, git, unversioned
 from elsabro.workspace.scan import Scan
@@ -96,18 +97,31 @@ def _link(site: Site, source: Path, links: list[str]) -> None:
 async def set_up(run: LiveRun, folder: Folder, stamp: Stamp, env: Mapping[str, str]) -> Stamp:
     """Run `workspace.setup`, and add to the stamp what the workspace then holds."""
     if setup := run.settings.workspace.setup:
-        launcher = Launcher(run.runtime.processes, run.id, stamp.key, folder.path, env)
+        sandbox = None if _is_untouched(run, stamp) else sandboxing.for_command(run, folder.path)
+        launcher = Launcher(run.runtime.processes, run.id, stamp.key, folder.path, env, sandbox)
         done = await launcher.run(argv_of(setup))
         if done.exit_code:
-            said = (done.stderr.strip() or done.stdout.strip())[-_OUTPUT_TAIL:]
+            said = run.secrets.redact(done.stderr.strip() or done.stdout.strip())[-_OUTPUT_TAIL:]
             message = f"workspace.setup exited with {done.exit_code} for {stamp.name}.\n{said}"
             hint = "Fix the cause and `elsabro resume`, with `--reload` if you change the setting."
+            if advice := launcher.advice(said):
+                hint = f"{advice} Then `elsabro resume --reload`."
             raise ElsabroError("SETUP_FAILED", message.strip(), hint)
     elif folder.just_built:
         return stamp
     paths = _unversioned(run, folder, await folder.scan(run.settings))
     times = await run.storage.in_thread(unversioned.last_changes, folder.path, paths)
     return replace(stamp, unversioned=times)
+
+
+def _is_untouched(run: LiveRun, stamp: Stamp) -> bool:
+    """True if no agent can have written a new workspace's files, dependencies or repository."""
+    state = run.state
+    if state.first_tree is None or run.storage.differ(state.first_tree, stamp.base):
+        return False
+    return stamp.key == ROOT or not any(
+        step.kind == "agent" and step.digest for step in state.steps.values()
+    )
 
 
 def _excluded(run: LiveRun, tree: TreeId) -> list[str]:

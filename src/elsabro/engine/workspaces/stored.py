@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from elsabro.durable import Secrets
+from elsabro.engine import redaction
 from elsabro.engine.files import Folder
 from elsabro.model.errors import StoreError
 from elsabro.model.ids import TreeId
@@ -93,9 +95,10 @@ class StoredWorkspace:
             folder, storage = self._folder(stamp), self._storage
             try:
                 tree = (await folder.scan(settings, full=True)).tree
-                work = await storage.in_thread(
-                    git.read_work, storage.trees, self.path, self.git_work
-                )
+                secrets, state = Secrets(), self._state
+                redaction.load(secrets, self._runtime.checkout.path, state.workspace, state.source)
+                secrets.add_others(storage.answers)
+                work = await self._read_git_work(secrets)
                 if (after := self.site.stamp()) and after.edition == stamp.edition:
                     return tree, work
             except StoreError:
@@ -105,6 +108,10 @@ class StoredWorkspace:
                 self._opened = None
                 folder.close()
         return self._state.trees[self._branch], self.git_work
+
+    async def _read_git_work(self, secrets: Secrets) -> GitWork | None:
+        storage, find = self._storage, secrets.found_in if secrets.values else None
+        return await storage.in_thread(git.read_work, storage.trees, self.path, self.git_work, find)
 
     async def work_in(self, seen: TreeId, build: Build | None = None) -> TreeId:
         """Return `origin` with the edits that steps and people made, given a snapshot of it."""

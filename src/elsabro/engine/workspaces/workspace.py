@@ -162,8 +162,13 @@ class Workspace(StoredWorkspace):
         tree = await folder.record(run, key, full=full)
         async with self._recording:
             storage, known = self._storage, self.git_work
-            work = await storage.in_thread(git.read_work, storage.trees, self.path, known)
+            work = await self._read_git_work(run.secrets)
             if work != known:
+                if work and work.withheld and not (known and known.withheld):
+                    self.note("secret.committed", refs=[*map(shown, work.withheld)])
+                    log.warning(
+                        "Commits in %s hold a secret, so only their files are kept.", self.name
+                    )
                 if work and work.pack:
                     storage.keep(run, work.pack)
                 self._git_memo.set(work)

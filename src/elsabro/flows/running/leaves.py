@@ -53,7 +53,9 @@ async def _python(node: Python, visit: Visit) -> Action:
 
 
 async def _shell(node: Shell, visit: Visit) -> Action:
-    return (await _command(node, visit))(check=node.check, timeout=node.timeout)
+    return (await _command(node, visit))(
+        check=node.check, timeout=node.timeout, sandbox=node.sandbox
+    )
 
 
 async def _command(node: Shell | MustPass, visit: Visit) -> Callable[..., Action]:
@@ -103,7 +105,7 @@ async def _agent(node: Agent, visit: Visit, step: Container) -> Action:
         conversation = Conversation(f"{frame.key}/{name}", restarts=node.continue_ is None)
     if must := node.must_pass:
         timeout = CHECK_TIMEOUT_SECONDS if must.timeout is None else must.timeout
-        command = partial(await _command(must, visit), check=False, timeout=timeout)
+        command = partial(await _command(must, visit), check=False, timeout=timeout, sandbox=None)
         check = Check(command, must.attempts)
     return agent_action(call, step, conversation, check)
 

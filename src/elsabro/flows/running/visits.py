@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from elsabro import durable
 from elsabro.durable import Container
+from elsabro.engine import redaction
 from elsabro.engine.scope import current
 from elsabro.flows.running.frames import Frame
 from elsabro.flows.schema import END, Node
@@ -117,12 +118,12 @@ class Visit:
         frame = frame or self.frame
         await frame.fetch(source)
         memo, written = durable.memo(f"@{name}", _Decision), None if final else digest(source)
-        decision = memo.get()
+        run, decision = self.frame.program.run, memo.get()
         if decision is None and self.finished and otherwise is not _EVALUATE:
             return otherwise
         if not (decision and (decision.source == written or self.finished)):
             try:
-                decision = _Decision(written, evaluate(source, frame))
+                decision = _Decision(written, redaction.concealed(run, evaluate(source, frame)))
                 memo.set(decision)
             except ElsabroError as failed:
                 failed.message = f"{self.node.id}: {failed.message}"
@@ -132,7 +133,7 @@ class Visit:
             error = ElsabroError.from_info(decision.error)
             error.origins = (memo.key,)
             raise error
-        return decision.value
+        return redaction.revealed(run, decision.value)
 
     async def count(self, key: str, source: int | str) -> int:
         def evaluate(source: Json, frame: Frame) -> Json:

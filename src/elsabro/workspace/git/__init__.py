@@ -2,7 +2,8 @@
 
 Basics       `command` runs git, `discovery` finds a repository, `refs` and `index` ask and edit
 A workspace  `attachment` gives it repositories, by `borrowing`, with `config` and `notes`
-Its work     `work` reads and restores it, `packs` carries its objects, `delivery` hands it over
+Its work     `work` reads and restores it, `packs` carries its objects, `delivery` hands it over,
+             and `screening` leaves out the commits that hold a secret
 A branch     `reading` makes a tree of a commit and `committing` the reverse, both in a `scratch`
 
 Names are imported on first use, since every run asks for `position` and few need the rest.
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
         as_committed,
         branch_tip,
         check_branch_name,
+        commit_holds,
         has_uncommitted,
         ignored_paths,
         is_ancestor,
@@ -39,6 +41,7 @@ __all__ = [
     "attach",
     "branch_tip",
     "check_branch_name",
+    "commit_holds",
     "commit_work",
     "detach",
     "hand_over",

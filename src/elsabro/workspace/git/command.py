@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from elsabro.model.errors import ElsabroError
+from elsabro.workspace.untrusted import NO_FETCHING, run_confined, workspace_around
 
 FALLBACK_IDENTITY = {
     "GIT_AUTHOR_NAME": "elsabro",
@@ -43,6 +44,9 @@ _SETTINGS = {
     "gc.auto": "0",
     "maintenance.auto": "false",
 }
+_WRITE_THE_INDEX = {"read-tree", "update-index"}
+"""The only commands that we run in a workspace and for which git may start a filter."""
+_OFF = {"clean": "", "smudge": "", "process": "", "required": "false", "enabled": "false"}
 
 
 def has_git() -> bool:
@@ -87,9 +91,19 @@ class Git:
             "GIT_TERMINAL_PROMPT": "0",
             **self.env,
         }
-        return _run(
-            self.top, words, _SETTINGS | dict(self.settings), env, highest_exit, stdin, stdout
-        )
+        settings = _SETTINGS | dict(self.settings)
+        if workspace_around(self.top):
+            env |= NO_FETCHING
+            if not _WRITE_THE_INDEX.isdisjoint(words):
+                settings |= self._without_programs()
+        return _run(self.top, words, settings, env, highest_exit, stdin, stdout)
+
+    def _without_programs(self) -> dict[str, str]:
+        """Settings that switch off each filter and each hook that the repository configures."""
+        pattern = r"^(filter|hook)\..*\."
+        keys = self.records("config", "-z", "--name-only", "--get-regexp", pattern, highest_exit=1)
+        sections = {key.rpartition(".")[0] for key in keys}
+        return {f"{section}.{key}": value for section in sections for key, value in _OFF.items()}
 
     def text(self, *words: str, stdin: bytes | None = None, highest_exit: int = 0) -> str:
         """Run a command and return its output without the last newline."""
@@ -157,15 +171,19 @@ def _run(
         if stdin:
             stdin.flush()
             os.lseek(stdin.fileno(), 0, os.SEEK_SET)
-        done = subprocess.run(
-            ["git", *options, *words],
-            cwd=folder,
-            env=env,
-            stdin=stdin or subprocess.DEVNULL,
-            stdout=stdout or subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,  # Ctrl-C is for the run to act on, and no failure of git
-        )
+
+        def run(argv: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
+            return subprocess.run(
+                argv,
+                cwd=folder,
+                env=env,
+                stdin=stdin or subprocess.DEVNULL,
+                stdout=stdout or subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,  # Ctrl-C is for the run to act on, and no failure of git
+            )
+
+        done = run_confined(folder, ["git", *options, *words], run)
     if not 0 <= done.returncode <= highest_exit:
         said = done.stderr.decode(errors="replace").strip()
         hint = "Check that git works and that the disk has room."

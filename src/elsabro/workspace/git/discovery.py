@@ -1,14 +1,18 @@
 """Finding a folder's repository and what it has checked out, mostly without running git."""
 
 import os
+import re
 from pathlib import Path
 
 from elsabro.model.workspaces import GitPosition
 from elsabro.workspace.git.command import Git, has_git
 from elsabro.workspace.repository import repository_around
+from elsabro.workspace.untrusted import is_inside, remove_ways_out, workspace_around
 
 HEADS = "refs/heads/"
 
+_SOUND_HEAD = re.compile(r"[0-9a-f]+|ref: refs/(?!.*\.\.).+")
+"""Anything else might be the way to a file outside the repository."""
 _OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply/applying": "am",
@@ -25,20 +29,31 @@ _OPERATIONS = {
 def read_text(path: Path) -> str:
     """The text of one of git's small files without the last newline, or "" if there is none."""
     try:
-        return os.fsdecode(path.read_bytes()).removesuffix("\n")
+        return os.fsdecode(path.read_bytes()).removesuffix("\n") if path.is_file() else ""
     except OSError:
         return ""
 
 
 def repository_at(top: Path) -> Git | None:
-    """The repository whose working tree begins exactly at `top`."""
+    """The repository whose working tree begins exactly at `top`.
+
+    In a workspace, one that leads out of it does not count, and links that do are removed.
+    """
     folder = top / ".git"
     if (pointer := read_text(folder)).startswith("gitdir: "):
         folder = (top / pointer.removeprefix("gitdir: ").strip()).resolve()
     if not os.path.lexists(folder / "HEAD"):
         return None
     common = read_text(folder / "commondir")
-    return Git(top, folder, (folder / common).resolve() if common else folder)
+    git = Git(top, folder, (folder / common).resolve() if common else folder)
+    if workspace := workspace_around(top):
+        if not all(is_inside(place, workspace) for place in (top, git.folder, git.common)):
+            return None
+        for place in {git.folder, git.common}:
+            remove_ways_out(place, workspace)
+        if not _SOUND_HEAD.fullmatch(read_text(git.folder / "HEAD")):
+            return None
+    return git
 
 
 def repository_of(folder: Path) -> Git | None:

@@ -13,6 +13,7 @@ from elsabro.model.ids import TreeId
 from elsabro.model.workspaces import GitWork
 from elsabro.workspace.git.command import Git, has_git, terminated
 from elsabro.workspace.git.discovery import repository_at, repository_of
+from elsabro.workspace.git.screening import SecretFinder, holds_secret
 from elsabro.workspace.git.storing import empty_snapshot, store_files
 from elsabro.workspace.objects import id_of
 from elsabro.workspace.trees import Entry, Trees
@@ -32,6 +33,7 @@ def save_objects(
     tips: Iterable[str],
     known: Iterable[str],
     source: str | None,
+    find: SecretFinder | None,
 ) -> TreeId | None:
     """Add to `pack` what `tips` reach and `known` do not, for the repository at `path`."""
     revisions = terminated([*tips, *(f"^{tip}" for tip in known)])
@@ -46,7 +48,7 @@ def save_objects(
         new = {
             f"{_folder_name(path)}/{file.name}": file
             for file in files
-            if os.fsencode(file.name) not in stored
+            if os.fsencode(file.name) not in stored and not _is_secret_lfs_file(file, find)
         }
         return trees.edit(pack or empty_snapshot(trees), store_files(trees, new))
 
@@ -88,6 +90,13 @@ def _lfs_path(common: Path, name: str) -> Path:
 def _new_lfs_files(git: Git, source: str | None) -> list[Path]:
     files = git.common.glob("lfs/objects/*/*/*")
     return [file for file in files if not (source and _lfs_path(Path(source), file.name).exists())]
+
+
+def _is_secret_lfs_file(path: Path, find: SecretFinder | None) -> bool:
+    if find is None or path.suffix == ".pack":
+        return False
+    with path.open("rb") as file:
+        return holds_secret(file, find)
 
 
 def _load_lfs_file(trees: Trees, entry: Entry, path: Path) -> None:

@@ -170,3 +170,12 @@ def swap_ref(git: Git, ref: str, new: str, old: str | None) -> bool:
             raise
         return False
     return True
+
+
+def commit_holds(checkout: Path, commit: str, text: str) -> bool:
+    """Whether a file of the commit holds a text, or its longest line if it has several."""
+    if not (has_git() and (git := repository_of(checkout))):
+        return False
+    line = os.fsencode(max(text.split("\n"), key=len))  # never an argument, which others can see
+    words = ("grep", "--files-with-matches", "--fixed-strings", "-f", "-", commit, "--")
+    return bool(git.run(*words, stdin=line, highest_exit=1))

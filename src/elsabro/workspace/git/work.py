@@ -23,6 +23,7 @@ from elsabro.workspace.git.index import (
 from elsabro.workspace.git.notes import Baseline, Layout, read_baseline, read_note, write_note
 from elsabro.workspace.git.packs import load_objects, save_objects, tips_of
 from elsabro.workspace.git.refs import list_refs, overlapping
+from elsabro.workspace.git.screening import SecretFinder, without_secrets
 from elsabro.workspace.trees import Trees
 
 DETACHED = "refs/detached/"
@@ -33,8 +34,13 @@ _LEFT_DETACHED = re.compile(r"^(\w+) .*\tcheckout: moving from \1 to ", re.MULTI
 """A line of HEAD's reflog. In place of a branch's name it has the commit that HEAD was at."""
 
 
-def read_work(trees: Trees, folder: Path, previous: GitWork | None) -> GitWork | None:
-    """What steps did since `attach`, or None if nothing. `previous` is the last answer."""
+def read_work(
+    trees: Trees, folder: Path, previous: GitWork | None, find: SecretFinder | None = None
+) -> GitWork | None:
+    """What steps did since `attach`, or None if nothing. `previous` is the last answer.
+
+    Commits in which `find` finds a secret are left out.
+    """
     repositories, _ = _attached(folder)
     if not repositories:
         return previous
@@ -50,10 +56,19 @@ def read_work(trees: Trees, folder: Path, previous: GitWork | None) -> GitWork |
             continue
         work = GitWork(position_of(git), _changed_refs(git, baseline), start=baseline.start)
         if work.refs or work.position != baseline.start:
-            found[path] = work
             known = _shared_tips(baseline) | (tips_of(earlier[path]) if path in earlier else set())
+            if find:
+                work = without_secrets(git, work, earlier.get(path), known, find)
+            found[path] = work
             pack = save_objects(
-                trees, pack, path, git, tips=tips_of(work), known=known, source=baseline.source
+                trees,
+                pack,
+                path,
+                git,
+                tips=tips_of(work),
+                known=known,
+                source=baseline.source,
+                find=find,
             )
     result = None
     if found:

@@ -1,0 +1,59 @@
+"""Nothing that an agent leaves in a workspace's `.git` is run, read or written with our rights."""
+
+import pytest
+
+FIRST = {"id": "first", "type": "agent", "agent": "first", "prompt": "Work."}
+BRANCHES = {
+    "id": "both",
+    "type": "parallel",
+    "nodes": [{"id": name, "type": "agent", "agent": "later", "prompt": "Work."} for name in "ab"],
+}
+COMMIT = "echo $$ > $$.txt; git -c core.hooksPath=/dev/null -c core.fsmonitor= add $$.txt; git -c core.hooksPath=/dev/null -c core.fsmonitor= commit -qm Later; echo ok"
+
+
+async def run_after(repository, first, later=COMMIT):
+    agents = {"first": repository.agent(f"{first}\necho ok"), "later": repository.agent(later)}
+    return await repository.flow([FIRST, BRANCHES], {"agents": agents})
+
+
+async def test_hooks_filters_and_fetching_programs_never_run_for_us(repository, home):
+    # The agents' own git may run it. Only their processes have a step's key.
+    first = f"""
+        cat > .git/planted <<'END'
+#!/bin/sh
+[ -n "$ELSABRO_STEP_KEY" ] || touch {home}/ran "$(dirname "$0")/../ran"
+exit 1
+END
+        chmod +x .git/planted; planted=$PWD/.git/planted
+        echo b > b.txt; git add .; git commit -qm Next; touch -d tomorrow a.txt; git add a.txt
+        for hook in reference-transaction post-index-change; do cp $planted .git/hooks/$hook; done
+        echo '* filter=x merge=x' > .gitattributes
+        for key in core.fsmonitor filter.x.clean merge.x.driver remote.x.uploadpack; do
+            git config $key $planted
+        done
+        git config remote.x.url $PWD; git config remote.x.promisor true
+        git config core.repositoryformatversion 1; git config extensions.partialClone x
+        echo 1111111111111111111111111111111111111111 > .git/refs/remotes-like
+    """
+    run = await run_after(repository, first)
+    assert run.status == "COMPLETE", run.error
+    assert not (home / "ran").exists() and not (repository.root / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "git commit -q --allow-empty -m Next; ln -sf ~/notes.txt .git/elsabro-workspace/seen",
+        "ln -s ~/.ssh/id_ed25519 .git/hooks/copied; ln -sf ~/.ssh/id_ed25519 .git/info/grafts",
+        "echo ref: $HOME/.ssh/id_ed25519 > .git/HEAD",
+        "rm .git/packed-refs; mkfifo .git/packed-refs",
+        "rm -rf .git; echo gitdir: $ELSABRO_WORKSPACE/.git > .git",
+    ],
+)
+async def test_links_that_lead_out_are_not_followed(repository, home, first):
+    refs = repository.workspace.git("for-each-ref", "refs/heads")
+    later = "! grep -rs 'made up' .git && echo $$ > $$.txt && echo ok"
+    run = await run_after(repository, first, later)
+    assert run.status == "COMPLETE", run.error or run.interrupts
+    assert (home / "notes.txt").read_text() == "made up\n"
+    assert "Next" in first or repository.workspace.git("for-each-ref", "refs/heads") == refs

@@ -1,0 +1,135 @@
+"""Keys from the environment and from `.env` files stay out of all that a run keeps."""
+
+import json
+import zlib
+from contextlib import closing, suppress
+from pathlib import Path
+
+import apsw
+import pytest
+import zstandard
+
+import elsabro
+from elsabro.model.secret_variables import looks_secret, secrets_in
+from elsabro.model.values import plain
+
+KEY, DOTTED = "sk-made-up-0123456789", "made-up-in-a-file-42"
+WORK = {"id": "work", "type": "agent", "agent": "coder", "prompt": "Work."}
+VERIFY = {"id": "check", "type": "verify"}
+
+
+@pytest.fixture(autouse=True)
+def keys(repository, monkeypatch):
+    monkeypatch.setenv("VENDOR_API_KEY", KEY)
+    repository.workspace.write("apps/web/.env", f'export DB_PASSWORD="{DOTTED}" # ours\nnonsense\n')
+
+
+def stored(repository):
+    """Every file of the store and of the home folder, and every value in a database, unpacked."""
+    found = []
+    for path in [*(repository.root / ".git/elsabro").rglob("*"), *Path.home().rglob("*")]:
+        if path.is_file():
+            found.append(data := path.read_bytes())
+            if data.startswith(b"SQLite format"):
+                with closing(apsw.Connection(str(path))) as db:
+                    for (table,) in list(
+                        db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")
+                    ):
+                        rows = db.execute(f'SELECT * FROM "{table}"')
+                        found += [cell for row in rows for cell in row if isinstance(cell, bytes)]
+    for data in list(found):
+        for unpack in (zlib.decompressobj(), zstandard.ZstdDecompressor().decompressobj()):
+            with suppress(zlib.error, zstandard.ZstdError):
+                found.append(unpack.decompress(data))
+    return b"\n".join(found).decode(errors="replace")
+
+
+async def test_a_key_that_steps_print_is_kept_nowhere(repository, workspace):
+    both = f"echo $VENDOR_API_KEY; cat {repository.root}/apps/web/.env"
+    config = {
+        "sandbox": {"env": ["VENDOR_API_KEY"]},
+        "agents": {"coder": repository.agent(f"echo b > b.txt; ({both}) | tee /dev/stderr")},
+        "checks": {"test": f"{both}; false"},
+    }
+    nodes = [
+        {"id": "prints", "type": "shell", "run": both},
+        WORK,
+        VERIFY | {"critical": False},
+        {"id": "fails", "type": "shell", "run": f"({both}) >&2; false"},
+    ]
+    run = await repository.flow(nodes, config)
+    assert run.status == "FAILED" and "[secret:VENDOR_API_KEY]" in run.error.message
+    assert '"[secret:DB_PASSWORD]"' in run.nodes["prints"].output["stdout"]
+    assert "Permission denied" in json.dumps(plain(run.evidence))  # a nested .env is hidden too
+    workspace.cli("checkpoint", "save", "end", "--run", run.id)
+    workspace.cli("checkpoint", "export", "end", "-o", Path.home() / "export.json")
+    everything = stored(repository) + json.dumps(plain(run))
+    assert "[secret:VENDOR_API_KEY]" in stored(repository)
+    assert KEY not in everything and DOTTED not in everything
+
+
+async def test_a_file_with_a_key_is_delivered_and_flagged_but_no_commit_that_holds_it(repository):
+    script = """
+        echo $VENDOR_API_KEY > settings.txt; git add .; git commit -qm Leaks
+        git switch -qc clean main~; git commit -q --allow-empty -m Clean; git switch -q main; echo ok
+    """
+    agent = repository.agent(script, sandbox={"env": ["VENDOR_*"]})
+    config = {"agents": {"coder": agent}, "checks": {"test": "true"}}
+    run = await repository.flow([WORK, VERIFY], config)
+    assert (repository.root / "settings.txt").read_text() == f"{KEY}\n"
+    assert [flag.paths for flag in run.evidence.flags if flag.code == "SECRET"] == [
+        ["settings.txt"]
+    ]
+    assert repository.workspace.git("log", "--all", "--format=%s").split() == ["Clean", "Start"]
+
+
+async def test_ordinary_and_committed_values_are_no_secrets(repository, monkeypatch):
+    values = {"USE_AUTH": "true", "DB_PASS": "postgres", "TEST_TOKEN": "well-known-12345"}
+    for name, value in values.items():
+        monkeypatch.setenv(name, value)
+    repository.commit({"compose.yaml": "token: well-known-12345\n"})
+    run = await repository.flow([{"id": "prints", "type": "shell", "run": ["printenv", *values]}])
+    assert run.output["last"]["stdout"].split() == list(values.values())
+
+
+async def test_a_key_in_an_input_reaches_later_steps_and_repeats_none(
+    repository, ledger, monkeypatch
+):
+    monkeypatch.setenv("OTHER_TOKEN", "made-up-and-never-given-7")
+    echo = {
+        "type": "shell",
+        "env": {"TEXT": "{{ inputs.text }}"},
+        "run": f'echo "$TEXT" >> {ledger}',
+    }
+    nodes = [{"id": "one", **echo}, {"id": "wait", "type": "approval"}, {"id": "two", **echo}]
+    flow = repository.workspace.write("flow.json", {"inputs": {"text": {}}, "nodes": nodes})
+    text = f"{KEY} [secret:OTHER_TOKEN]"
+    async with elsabro.open(repository.root) as project:
+        run = await project.run(flow, {"text": text})
+        with monkeypatch.context() as without, pytest.raises(elsabro.BadInput) as refused:
+            without.delenv("VENDOR_API_KEY")
+            await project.resume(run.id)
+        assert refused.value.code == "SECRET_NOT_SET"
+        await project.respond(run.interrupts[0].id, "approve")
+    assert ledger.lines == [text, text]
+    assert KEY not in stored(repository)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "withheld", "redacted"),
+    [
+        ("GITHUB_TOKEN", "ghp_madeUp123", True, ["ghp_madeUp123"]),
+        ("PGPASSWORD", "secret", True, []),
+        ("npm_config__authToken", "madeUp12345", True, ["madeUp12345"]),
+        ("KEY_FILE", "/etc/app/key.pem", True, []),
+        ("DATABASE_URL", "postgres://me:madeUp123@db/app", True, ["madeUp123"]),
+        ("DATABASE_URL", "postgres://postgres:postgres@db/app", False, []),
+        ("HTTPS_PROXY", "http://me:madeUp123@proxy", False, ["madeUp123"]),
+        ("GIT_AUTHOR_NAME", "Ada Lovelace", False, []),
+        ("TOKENIZERS_PARALLELISM", "false", False, []),
+        ("MAX_THINKING_TOKENS", "8000", False, []),
+        ("PWD", "/Users/Ada/Project", False, []),
+    ],
+)
+def test_which_variables_look_like_secrets(name, value, withheld, redacted):
+    assert (looks_secret(name, value), secrets_in(name, value)) == (withheld, redacted)
