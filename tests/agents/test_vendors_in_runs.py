@@ -42,5 +42,7 @@ def test_claude_code_builds_codex_reviews_and_gemini_fixes(workspace, api):
     workspace.write("flow.yaml", FLOW)
     run = workspace.json("run", "flow.yaml", env=claude.env | codex.env | gemini.env)
     assert run["status"] == "COMPLETE" and (workspace / "add.py").read_text() == "a + b\n"
+    [transcript] = codex.home.glob(".codex/sessions/**/*.jsonl")
+    assert "external-sandbox" in transcript.read_text()
     usage = run["usage"]
     assert (usage["calls"], usage["unpricedCalls"], usage["inputTokens"]) == (3, 0, 6000)

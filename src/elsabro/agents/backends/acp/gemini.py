@@ -57,6 +57,8 @@ class Gemini(Dialect):
                 "GEMINI_CLI_TRUST_WORKSPACE": "true" if trusted else "false",
                 "GEMINI_CLI_NO_RELAUNCH": "true",  # it would start twice, to get a larger heap
             }
+            if session.launcher.sandbox:  # its own would be a container, outside ours
+                env["GEMINI_SANDBOX"] = "false"
             yield [*command, *flags], env
 
     def copy_of(self, session_id: str) -> str:

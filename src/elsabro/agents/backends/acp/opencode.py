@@ -6,9 +6,10 @@ added again at the very end with `ask` in the place of `allow`.
 """
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -51,11 +52,20 @@ class Opencode(Dialect):
         if not is_unedited(session, _SETTINGS):
             session.activity("log", "Its settings have been edited, so the project's are left out.")
             env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        if session.launcher.sandbox:
+            self._make_config_folder()
         launcher = replace(session.launcher, env={**session.launcher.env, **env})
         config, added = await _configs(request.agent, command[: command.index("acp")], launcher)
         unnamed = config.get("mcp", {}).keys() - named_servers(self.spec.allowed_tools).keys()
         added = merge(added, {"mcp": {name: {"enabled": False} for name in unnamed}})
         yield command, {**env, _CONFIG: msgspec.json.encode(_asking(config, added)).decode()}
+
+    def _make_config_folder(self) -> None:
+        """It exits unless it finds or can make this, and in the sandbox the place is read-only."""
+        home = Path(self.env.get("HOME") or Path.home())
+        folder = Path(self.env.get("XDG_CONFIG_HOME") or home / ".config", "opencode")
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
 
     def opened(self, session_id: str, session: Session) -> None:
         self._records, self._spent = Records(self.env, session_id), session.spent

@@ -36,6 +36,9 @@ _ASK_USER = {
     },
 }
 _TOOLS = ("commandExecution", "fileChange", "mcpToolCall", "webSearch", "imageView", "sleep")
+_OUR_SANDBOX = {"type": "externalSandbox", "networkAccess": "enabled"}
+_NO_SANDBOX = {"type": "dangerFullAccess"}
+"""Its own cannot start inside ours or in most containers, and refuses `git commit`."""
 _DECISIONS = {"allow": "accept", "deny": "decline", "hold": "cancel"}
 _EXPECTED_WARNINGS = ("bubblewrap", "bypass-hook-trust", "until the project is trusted")
 
@@ -131,7 +134,7 @@ class Client:
             **given,
             effort=self._spec.effort,
             outputSchema=schema if schema and is_enforceable(schema) else None,
-            sandboxPolicy={"type": "dangerFullAccess"},
+            sandboxPolicy=_OUR_SANDBOX if self._session.launcher.sandbox else _NO_SANDBOX,
         )
         return await self._end_of_turn()
 
