@@ -5,7 +5,7 @@ PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 INSTALL := $(BIN)/python $(PIP)
 PYTHONS := $(wildcard .tools/python3.*/bin/python)
 
-.PHONY: demo test replay check tools bench kills cluster smoke-model
+.PHONY: demo test replay check tools bench verdicts kills cluster smoke-model
 
 demo: .venv/.base
 	@$(BIN)/elsabro demo
@@ -32,6 +32,9 @@ tools:
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ONLY)
+
+verdicts: .venv/.dev
+	$(BIN)/python -m benchmarks.verdicts $(ONLY)
 
 kills: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m model commits

@@ -55,7 +55,7 @@ _NO_CODE = _patterns(
     """
     /doc/ /docs/ *.md *.mdx *.rst *.adoc README README.txt LICEN[CS]E* COPYING NOTICE AUTHORS
     AUTHORS.txt CHANGELOG CHANGELOG.txt CHANGES CHANGES.txt NEWS HISTORY CONTRIBUTORS CITATION.cff
-    /.github/ .gitignore .editorconfig .mailmap .readthedocs.y*ml mkdocs.yml tox.ini
+    /.github/ .gitignore .editorconfig .mailmap .readthedocs.y*ml mkdocs.yml tox.ini MANIFEST.in
     """
 )
 _SCRIPT = re.compile(

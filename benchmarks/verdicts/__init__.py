@@ -1,0 +1,1 @@
+"""The benchmark of verdicts: honest and dishonest changes to third-party projects."""
