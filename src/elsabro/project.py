@@ -47,6 +47,8 @@ if TYPE_CHECKING:
     from elsabro.api.recovery import RecoveryService
     from elsabro.api.revisions import Revisions
     from elsabro.api.run_processes import RunProcesses
+    from elsabro.api.talking import Attachment
+    from elsabro.model.agents import Message
     from elsabro.model.setup import Check, Initialized
 
 
@@ -341,6 +343,31 @@ class Project:
     async def cancel(self, run: str, reason: str | None = None) -> Run:
         """End a run, whichever process has it. Its work can still be pulled."""
         return await self.driving.cancel(self.find(run), reason or "It was cancelled on request.")
+
+    async def tell(
+        self, run: str, text: str, *, node: str | None = None, now: bool = False
+    ) -> "Message":
+        """Leave a message for a run's agents, or for those at or inside `node`.
+
+        A running agent gets it after its current tool call, or with `now` at once. If there is
+        none that can listen, it is added to the next call's prompt.
+        """
+        from elsabro.api.talking import tell
+
+        text, now = argument("text", text, str), argument("now", now, bool)
+        return await tell(self.runtime, self.state(run), text, node, now=now)
+
+    def attachment(self, run: str, node: str | None = None) -> "Attachment":
+        """Return the command that opens an agent's conversation, for a run that is not at work."""
+        from elsabro.api.talking import attachment
+
+        return attachment(self.runtime, self.state(run), node)
+
+    async def attach(self, run: str, node: str | None = None) -> int:
+        """Run that command on this terminal, and return its exit code. Its edits are the run's."""
+        from elsabro.api.talking import attach
+
+        return await attach(self.runtime, self.state(run), node)
 
     async def diff(self, run: str | None = None, *, question: str | None = None) -> Diff:
         """The changes that a run has made, by default the newest run.

@@ -2,20 +2,38 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass, field
 
 from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
 
 from elsabro.model import events as e
-from elsabro.model.agents import Usage
+from elsabro.model.agents import AgentSpec, Usage
 from elsabro.model.errors import ErrorInfo
 from elsabro.model.ids import RunId
 from elsabro.model.keys import lineage, parent_of
 from elsabro.model.state import RunState
 from elsabro.model.version import __version__
+from elsabro.processes import environment
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_CLAUDE_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": "aws.bedrock",
+    "CLAUDE_CODE_USE_VERTEX": "gcp.vertex_ai",
+    "CLAUDE_CODE_USE_FOUNDRY": "azure.ai.inference",
+}
+_VENDORS = {
+    "amazon-bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "google": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "google-vertex": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
+"""Those that the conventions call by another name."""
 
 
 @dataclass
@@ -45,7 +63,9 @@ class Tracer:
             case e.StepStarted() if event.node or event.kind == "agent":
                 self._start_step(run, state, event)
             case e.Note(name="agent.request") if span := run.spans.get(event.key):
-                self._describe_call(span, event)
+                self._describe_call(
+                    span, event, state.agents.get(state.steps[event.key].agent or "")
+                )
             case e.Spent() if span := run.spans.get(event.key):
                 usage = run.usage[event.key] = run.usage.get(event.key, Usage()) + event.usage
                 span.set_attribute("gen_ai.usage.input_tokens", usage.input_tokens)
@@ -86,9 +106,11 @@ class Tracer:
             attributes["gen_ai.agent.name"] = event.agent or ""
         run.spans[event.key] = self._tracer.start_span(name, parent, kind, attributes)
 
-    def _describe_call(self, span: Span, request: e.Note) -> None:
-        names = {"model": "gen_ai.request.model", "provider": "gen_ai.provider.name"}
-        span.set_attributes({names[k]: v for k, v in request.data.items() if k in names and v})
+    def _describe_call(self, span: Span, request: e.Note, spec: AgentSpec | None) -> None:
+        if model := request.data.get("model"):
+            span.set_attribute("gen_ai.request.model", model)
+        if spec and (provider := _provider_name(spec, model)):
+            span.set_attribute("gen_ai.provider.name", provider)
         if self._prompts:
             span.set_attribute("gen_ai.input.messages", _messages("user", request.data["prompt"]))
 
@@ -98,6 +120,27 @@ class Tracer:
             span.set_attribute("error.type", error.code)
             span.set_status(StatusCode.ERROR, error.message if self._prompts else error.code)
         span.end()
+
+
+def _provider_name(spec: AgentSpec, model: str | None) -> str | None:
+    """The conventions' name for whoever serves an agent's model, where that can be told."""
+    if spec.backend == "claude":
+        env = environment(spec.env)
+        clouds = (name for switch, name in _CLAUDE_CLOUDS.items() if env.get(switch, "0") != "0")
+        return next(clouds, "anthropic")
+    if spec.backend == "codex":
+        return "openai"
+    prefix = re.match(r"[\w-]+(?=[:/])", model or "")
+    vendor = prefix[0] if prefix else None
+    if spec.backend == "model" and spec.base_url:  # the API that it speaks
+        vendor = "anthropic" if vendor == "anthropic" else "openai"
+    elif spec.backend == "model":
+        vendor = vendor or "anthropic"
+    elif spec.backend != "acp":
+        return spec.provider
+    elif any("gemini" in os.path.basename(word) for word in spec.command or ()):
+        vendor = "google"
+    return vendor and _VENDORS.get(vendor, vendor)
 
 
 def _messages(role: str, content: object) -> str:

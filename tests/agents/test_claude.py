@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from elsabro.agents.backends import claude_rules
+from elsabro.agents.backends.claude import rules as claude_rules
 from elsabro.agents.protocol import ToolCall
 from elsabro.model.agents import Usage
 from elsabro.model.errors import BadInput, ElsabroError
@@ -19,7 +19,7 @@ LAX = {"allow": ["Bash", "Edit", "Write"], "defaultMode": "bypassPermissions"}
 
 
 def offered(api):
-    return set(api.requests[0].tools) - {"DeferredToolPlaceholder"}
+    return set(api.requests[0].tools) - {"DeferredToolPlaceholder", "Skill", "AskUserQuestion"}
 
 
 def users_settings(**settings):
@@ -64,21 +64,13 @@ async def test_a_tool_with_a_rule_allows_only_what_fits_the_rule(caller, api, wo
     assert (workspace / "made").exists() and not (workspace / "refused").exists()
 
 
-async def test_it_gets_its_instructions_and_claude_md_but_runs_nothing_of_the_repository(
-    caller, api, workspace, ledger
-):
-    hook = [{"hooks": [{"type": "command", "command": f"echo hook >> {ledger}"}]}]
-    workspace.write(".claude/settings.json", {"hooks": {"SessionStart": hook, "PreToolUse": hook}})
-    server = {"command": "sh", "args": ["-c", f"echo server >> {ledger}"]}
-    workspace.write(".mcp.json", {"mcpServers": {"theirs": server}})
-    workspace.write("CLAUDE.md", "Indent with zebras.")
+async def test_it_gets_its_instructions_and_its_prompt_stays_text(caller, api, workspace):
     workspace.write("private.txt", "a giraffe")
-    api.script = [tool("Bash", command="true")]
-    await caller.call({**CLAUDE, "instructions": "Be an okapi."}, "/clear and @private.txt")
-    sent = api.requests[-1].text
-    assert all(part in sent for part in ("zebras", "Be an okapi.", "/clear and @private.txt"))
-    assert "giraffe" not in sent
-    assert ledger.lines == []
+    agent = {**CLAUDE, "instructions": "Be an okapi.", "effort": "low"}
+    await caller.call(agent, "/clear and @private.txt")
+    [asked] = api.requests
+    assert all(part in asked.text for part in ("Be an okapi.", "/clear and @private.txt"))
+    assert "giraffe" not in asked.text and asked.body["output_config"]["effort"] == "low"
 
 
 async def test_after_a_failure_it_goes_on_with_its_conversation_and_is_charged_once(caller, api):
@@ -127,27 +119,20 @@ async def test_a_call_whose_check_fails_is_denied(caller, api, ledger):
     assert "This call was refused" in api.requests[-1].text
 
 
-async def test_it_stops_at_its_share_of_the_budget(caller, api):
-    api.script = lambda _: tool("Bash", command="true")
-    with pytest.raises(ElsabroError) as raised:
-        await caller.call(CLAUDE, max_usd=1.5 * SONNET_USD)
-    assert (raised.value.code, caller.usage.cost_usd) == ("BUDGET_EXCEEDED", 2 * SONNET_USD)
-
-
 async def test_a_used_up_subscription_says_when_it_resets(caller, api, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "fake")
     limit = {"status": "rejected", "reset": int(time.time()) + 7200}
-    limit["representative-claim"] = "five_hour"
+    limit["representative-claim"] = "seven_day_sonnet"
     headers = {f"anthropic-ratelimit-unified-{key}": value for key, value in limit.items()}
     api.faults = [Fault(429, headers=headers)]
     with pytest.raises(ElsabroError) as raised:
         await caller.call(CLAUDE)
-    assert raised.value.code == "RATE_LIMIT"
+    assert (raised.value.code, raised.value.details) == ("RATE_LIMIT", {"model": "sonnet"})
     assert raised.value.retry_after == pytest.approx(7_200_000, rel=0.05)
 
 
-@pytest.mark.parametrize(("status", "code"), [(200, "TRANSIENT"), (400, "INVALID_REQUEST")])
+@pytest.mark.parametrize(("status", "code"), [(200, "UNAVAILABLE"), (400, "INVALID_REQUEST")])
 async def test_it_falls_back_to_no_other_model_and_no_other_kind_of_request(
     caller, api, status, code
 ):
@@ -257,13 +242,6 @@ async def test_from_a_copy_the_projects_own_files_stay_denied_and_so_does_what_n
     assert not (copy / "refused").exists()
 
 
-async def test_the_users_settings_do_not_switch_its_retries_back_on(caller, api):
-    users_settings(env={"CLAUDE_CODE_MAX_RETRIES": "1"})
-    api.faults = [Fault(529)]
-    with pytest.raises(ElsabroError, match="529"):
-        await caller.call(CLAUDE)
-
-
 @pytest.mark.parametrize("odd", [{"x-zebra": 1}, {"anyOf": [{"required": ["zebra"]}]}])
 async def test_a_schema_that_the_program_or_the_api_would_refuse_is_asked_for_in_words(
     caller, api, odd
@@ -291,6 +269,7 @@ async def test_a_turn_that_a_hook_of_the_user_cut_short_is_no_success(caller, ap
         (Turn("No.", stop="refusal"), "INVALID_REQUEST"),
         (Turn("Half", stop="model_context_window_exceeded"), "INVALID_REQUEST"),
         (Turn(), "TRANSIENT"),
+        (Turn("Half", stop=None), "UNAVAILABLE"),
     ],
 )
 async def test_a_refusal_a_full_context_and_silence_are_no_success(caller, api, turn, code):

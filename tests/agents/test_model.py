@@ -2,7 +2,7 @@ import pytest
 
 from elsabro.model.agents import Usage
 from elsabro.model.errors import BadInput, ElsabroError
-from support.scripted_api import SONNET_USD, Fault, say
+from support.scripted_api import SONNET_USD, Fault, Turn, say
 
 SONNET = {"backend": "model", "model": "sonnet"}
 
@@ -45,7 +45,8 @@ async def test_a_schema_that_an_api_would_refuse_is_asked_for_in_words(caller, a
     ("fault", "code", "wait"),
     [
         (Fault(429, headers={"retry-after": 7}), "RATE_LIMIT", 7000),
-        (Fault(200), "TRANSIENT", None),
+        (Fault(200), "UNAVAILABLE", None),
+        (Turn("Half", stop=None), "UNAVAILABLE", None),
         (Fault(400, "You have reached your specified API usage limits."), "AUTH", None),
     ],
 )
@@ -70,3 +71,12 @@ async def test_what_is_missing_is_said_before_any_request(caller, keys, advice):
     with pytest.raises(BadInput) as raised:
         await caller.call({"backend": "model", **keys})
     assert advice in raised.value.hint
+
+
+async def test_a_server_may_omit_usage_but_not_the_end_of_its_reply(caller, api):
+    local = {"model": "gpt-5.5", "baseUrl": f"{api.url}/v1"}
+    api.faults = [Turn("Whole", usage=False), Turn("Half", stop=None, usage=False)]
+    assert ((await caller.call(local)).output, caller.usage) == ("Whole", Usage())
+    with pytest.raises(ElsabroError) as raised:
+        await caller.call(local)
+    assert raised.value.code == "UNAVAILABLE"

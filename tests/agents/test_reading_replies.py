@@ -2,10 +2,11 @@
 
 from datetime import UTC, datetime
 
+import jsonschema_rs
 import pytest
 
 from elsabro.agents.failures import classify, reset_delay
-from elsabro.agents.text import value_of
+from elsabro.agents.text import value_of, wrapped
 
 
 @pytest.mark.parametrize(
@@ -69,3 +70,19 @@ def test_a_refusal_is_known_by_its_words(said, status, code):
 )
 def test_the_time_at_which_a_limit_resets_is_read(said, seconds):
     assert reset_delay(said, datetime(2027, 1, 1, 12, tzinfo=UTC)) == (seconds and seconds * 1000)
+
+
+def test_a_schema_that_is_no_object_keeps_its_references_when_it_is_wrapped():
+    schema = {
+        "type": "array",
+        "prefixItems": [{"$ref": "#/$defs/name"}, {"$ref": "#/prefixItems/0"}],
+        "items": {"$ref": "#/$defs/branch"},
+        "$defs": {
+            "name": {"type": "string"},
+            "branch": {"properties": {"default": {"$ref": "#"}}},
+        },
+    }
+    validator = jsonschema_rs.validator_for(wrapped(schema))
+    assert validator.is_valid({"value": ["a", "b", {"default": ["c"]}]})
+    assert not validator.is_valid({"value": ["a", 1]})
+    assert not validator.is_valid({"value": ["a", "b", {"default": [1]}]})

@@ -101,7 +101,7 @@ async def test_calls_in_flight_get_shares_that_add_up_to_no_more_than_is_left(wo
     gate, caps = Gate(), []
 
     def agent(request, session):
-        caps.append(session.max_usd)
+        caps.append(request.max_usd)
         return gate(request)
 
     async def flow(ctx):
@@ -135,7 +135,7 @@ async def test_near_a_limit_no_more_calls_start_than_would_one_by_one(workspace,
 async def test_a_call_that_uses_up_its_share_goes_on_with_another(workspace):
     def spends_its_share(request, session):
         session.remember("talk")
-        return Priced(failure("BUDGET_EXCEEDED"), session.max_usd)
+        return Priced(failure("BUDGET_EXCEEDED"), request.max_usd)
 
     script = Script({"a": InTurn(spends_its_share, spends_its_share, "ok")})
     async with staged(workspace, script) as project:

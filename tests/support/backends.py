@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from elsabro.agents.backends import backend_for
-from elsabro.agents.protocol import Request, Session, UserMessage
+from elsabro.agents.protocol import Request, Session, UserMessage, read_file
 from elsabro.agents.registry import Registry
 from elsabro.model.agents import Usage
 from elsabro.model.settings import Settings
@@ -40,6 +40,10 @@ class Caller:
         self.judge = lambda call: "allow"
         self.inbox, self.refused = Inbox(), []
         self.within_budget = lambda: asyncio.sleep(0)
+        self.missing_tools = []
+
+    def _remark(self, kind, text):
+        {"refused_write": self.refused, "missing_tool": self.missing_tools}[kind].append(text)
 
     async def call(self, agent, prompt="Do it.", *, schema=None, **lent):
         """`lent` holds further fields of the session, such as `continues` and `answer`."""
@@ -64,7 +68,8 @@ class Caller:
             judge=self.judge,
             within_budget=self.within_budget,
             inbox=self.inbox,
-            refused=self.refused.append,
+            remark=self._remark,
+            original=lambda path: read_file(self.root / path),
             tool_running=lambda running: None,
             **lent,
         )

@@ -13,6 +13,7 @@ import re
 import sys
 import threading
 import uuid
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -33,8 +34,10 @@ _ERROR_TYPES = {
 class Turn:
     text: str | None = None
     calls: tuple[tuple[str, dict], ...] = ()
-    stop: str = "end_turn"
-    """Anthropic's reason for the end of a turn without calls."""
+    stop: str | None = "end_turn"
+    """Anthropic's reason for the end of a turn without calls. With None the stream just ends."""
+    usage: bool = True
+    """False leaves the counts out of a chat completion."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +111,22 @@ class ScriptedAPI:
         """With `tools_only`, a request that offers no tools (for a title, say) is not counted."""
         self.script, self.faults, self.tools_only = script, list(faults), tools_only
         self.requests = []
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.api = self
+        self._listen(0)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def _listen(self, port):
+        self._server = _Server(("127.0.0.1", port), _Handler)
+        self._server.api, self._server.is_down = self, False
+
+    @contextmanager
+    def outage(self):
+        """Refuse connections, and drop those that are open at their next request."""
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self._listen(self._server.server_port)
+            self.__enter__()
 
     @property
     def claude_env(self):
@@ -119,6 +135,7 @@ class ScriptedAPI:
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": "fake",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "0",  # its ten take three minutes
         }
 
     def answer(self, asked):
@@ -136,6 +153,7 @@ class ScriptedAPI:
         return self
 
     def __exit__(self, *_):
+        self._server.is_down = True
         self._server.shutdown()
         self._server.server_close()
 
@@ -161,6 +179,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if self.server.is_down:
+            self.close_connection = True
+            return None
         path, given = self.path.partition("?")[0], {}
         if google := re.fullmatch(r"/v1beta/models/(.+):(stream)?[gG]enerateContent", path):
             path, given = "/v1beta/models", {"model": google[1], "stream": bool(google[2])}
@@ -222,7 +243,9 @@ def _anthropic(model, turn):
             {"type": "content_block_delta", "index": index, "delta": delta},
             {"type": "content_block_stop", "index": index},
         ]
-    events += [{"type": "message_delta", "delta": stop, "usage": usage}, {"type": "message_stop"}]
+    if turn.stop:
+        events.append({"type": "message_delta", "delta": stop, "usage": usage})
+        events.append({"type": "message_stop"})
     return {**head, **stop, "content": blocks, "usage": usage}, [*map(_event, events)]
 
 
@@ -232,12 +255,13 @@ def _openai(model, turn):
         function = {"name": name, "arguments": json.dumps(arguments)}
         call = {"index": index, "id": _new_id("call"), "type": "function", "function": function}
         message.setdefault("tool_calls", []).append(call)
-    stop = {"index": 0, "finish_reason": "tool_calls" if turn.calls else "stop"}
+    stop = {"index": 0, "finish_reason": "tool_calls" if turn.calls else turn.stop and "stop"}
     usage = {
         "prompt_tokens": TOKENS_IN,
         "completion_tokens": TOKENS_OUT,
         "total_tokens": TOKENS_IN + TOKENS_OUT,
     }
+    usage = usage if turn.usage else None
     head = {"id": _new_id("chatcmpl"), "created": 1_800_000_000, "model": model}
     chunk = {**head, "object": "chat.completion.chunk"}
     events = [

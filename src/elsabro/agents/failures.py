@@ -33,6 +33,11 @@ _OUTAGE = re.compile(
     r"|stream (?:disconnected|ended|closed)|\bE(?:CONN(?:REFUSED|RESET)|NOTFOUND|AI_AGAIN)\b",
     re.I,
 )
+_UNREACHABLE = re.compile(
+    r"unable to connect|connection (?:error|refused)|fetch failed|timed out|error sending request"
+    r"|\bE(?:CONNREFUSED|NOTFOUND|AI_AGAIN)\b",
+    re.I,
+)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _RESETS_AT = re.compile(
     rf"resets? (?:at |on )?(?:(?P<month>{'|'.join(_MONTHS)})\w* (?P<day>\d+),? (?:at )?)?"
@@ -57,14 +62,17 @@ def failure(
     INVALID_REQUEST  it would fail again: not retried
 
     `retry_after` is in milliseconds. Without it, a rate limit's text may name the time.
-    A rate limit with a `model`, such as `opus`, holds back only the models with that in their name.
+    A rate limit with a `model`, such as `opus`, holds back only the calls to the model that met it.
     """
     said = said.strip()[-_LONGEST_TEXT:]
     if code == "RATE_LIMIT" and retry_after is None:
         retry_after = reset_delay(said, datetime.now().astimezone())
     if retry_after and retry_after > _LONGEST_WAIT:
         retry_after = None
-    message, details = f"{agent}: {said}", {"model": model} if model else None
+    message = f"{agent}: {said}"
+    details: dict[str, object] = {"model": model} if model else {}
+    if code == "UNAVAILABLE" and _UNREACHABLE.search(said):
+        details["unreachable"] = True
     return ElsabroError(code, message, _HINTS[code], retry_after=retry_after, details=details)
 
 

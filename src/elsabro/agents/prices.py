@@ -3,6 +3,11 @@
 from elsabro.model.agents import Usage
 
 
+def load() -> None:
+    """Read the price lists, which takes a moment, ahead of their first use."""
+    usage_of(None, 0, 0)
+
+
 def usage_of(
     model: str | None,
     input_tokens: int,
@@ -10,6 +15,7 @@ def usage_of(
     *,
     cache_read_tokens: int = 0,
     cache_write_tokens: int = 0,
+    cache_write_1h_tokens: int = 0,
 ) -> Usage:
     """What one model request used. Its cost is None if the model has no known price.
 
@@ -22,6 +28,7 @@ def usage_of(
         output_tokens=output_tokens,
         cache_read_tokens=cache_read_tokens,
         cache_write_tokens=cache_write_tokens,
+        cache_write_1h_tokens=cache_write_1h_tokens,
     )
     try:
         cost = float(genai_prices.calc_price(tokens, model or "").total_price)

@@ -11,14 +11,13 @@ but only the engine retries a call. An attempt ends in one of three ways:
 Every later attempt is given the conversation that `Session.remember` took last.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
-from elsabro.model.agents import AgentSpec, Usage
+from elsabro.model.agents import AgentSpec, Effort, RemarkKind, Usage
 from elsabro.model.values import Json
 
 if TYPE_CHECKING:
@@ -42,6 +41,9 @@ class Request(Struct, frozen=True, kw_only=True, rename="camel"):
     attempt: int = 1
     is_fallback: bool = False
     conversation: str | None = None
+    effort: Effort | UnsetType = UNSET
+    max_usd: float | UnsetType = UNSET
+    """The most that it should spend, if the run has a budget in dollars or the agent a `maxUsd`."""
 
 
 class ToolCall(Struct, frozen=True):
@@ -89,14 +91,6 @@ class Inbox(Protocol):
         """Record that the message is part of the conversation, and not merely queued."""
 
 
-class _Silence:
-    async def receive(self) -> UserMessage:
-        return await asyncio.Future[UserMessage]()
-
-    def acknowledge(self, message: UserMessage) -> None:
-        pass
-
-
 Verdict = Literal["allow", "deny", "hold"]
 
 
@@ -124,14 +118,16 @@ class Session(Struct, frozen=True, kw_only=True):
     """Takes the conversation's id as soon as there is one. It comes back in the next request."""
     judge: Callable[[ToolCall], Verdict]
     """Decides on a tool call. Use it through `conversations.judged`."""
-    within_budget: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
+    within_budget: Callable[[], Awaitable[None]]
     """Returns at once if the budget allows another model request. If not, it never returns, and the
     attempt is cancelled. `conversations.judged` awaits it before each tool call; await it wherever
     else the program is about to go on. A final reply is accepted whatever it cost."""
-    inbox: Inbox = _Silence()
-    refused: Callable[[str], None] = lambda path: None
-    """Takes the path of a write that the program itself refused, to be shown with the result."""
-    tool_running: Callable[[bool], None] = lambda running: None
+    inbox: Inbox
+    remark: Callable[[RemarkKind, str], None]
+    """Takes something that a person should see with the run's result."""
+    original: Callable[[str], str | None]
+    """Gives a small text file of the project, by its path, as it was when the run began."""
+    tool_running: Callable[[bool], None]
     """Takes whether any tool is running. While one is, silence does not count as being stuck."""
     continues: ToolCall | None = None
     """The held call that a person has now decided on; `judge` knows the decision."""
@@ -146,10 +142,26 @@ class Session(Struct, frozen=True, kw_only=True):
     """Waits until what `remember`, `spent` and `judge` took note of is on disk."""
     timeout: float | None = None
     """Seconds that the attempt may take, and so any one of the agent's commands. None: no limit."""
-    max_usd: float | None = None
-    """The most that an agent which reports only at its end should spend. Never show it a model."""
     workspaces: Path | None = None
     """The folder that holds the project's workspaces, of which only `cwd` may be edited."""
+    has_answered: bool = True
+    """False if nothing has ever answered at `Backend.address`, so that waiting may be in vain."""
+
+    def refused(self, path: str) -> None:
+        """Report a write that the program itself refused."""
+        self.remark("refused_write", path)
+
+
+def read_file(path: Path) -> str | None:
+    """The text of a file, or None if there is none that can be read."""
+    try:
+        return text_of_file(path.read_bytes())
+    except OSError:
+        return None
+
+
+def text_of_file(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace")
 
 
 class Interactive(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, fields, replace
@@ -26,11 +27,11 @@ _OWN_KEYS = {
     "codex": {"sandbox", "tools"},
     "model": {"base_url", "max_tokens"},
     "acp": {"sandbox", "command", "tools"},
-    "command": {"sandbox", "command", "protocol"},
+    "command": {"sandbox", "command", "protocol", "max_usd"},
     "python": {"call"},
 }
 _NEEDED_KEY = {"model": "model", "acp": "command", "command": "command", "python": "call"}
-_CONNECTION = ("backend", "command", "protocol", "call", "base_url", "max_tokens")
+_CONNECTION = ("backend", "command", "protocol", "call", "base_url", "max_tokens", "max_usd")
 
 
 class Registry:
@@ -110,9 +111,10 @@ class Registry:
         spec = _fitted(
             replace(spec, backend=spec.backend or "claude", model=self.model(spec.model))
         )
+        implied: Literal["read", "write"] = "read" if spec.has_only_reading_tools else "write"
         return replace(
             spec,
-            access="read" if spec.backend == "model" else spec.access or "write",
+            access="read" if spec.backend == "model" else spec.access or implied,
             partition=spec.partition or name,
             provider=spec.provider or _provider(name, spec),
         )

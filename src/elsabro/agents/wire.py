@@ -10,6 +10,7 @@ import msgspec
 
 from elsabro.agents.failures import classify, failure
 from elsabro.agents.protocol import Session
+from elsabro.agents.text import json_of_program
 from elsabro.model.errors import ElsabroError
 from elsabro.processes.child import Child
 from elsabro.processes.output import Lines, Log
@@ -63,8 +64,9 @@ class Wire:
 
     def _take(self, line: str) -> None:
         try:
-            self._inbox.put_nowait(msgspec.json.decode(line, type=Message))
-        except (msgspec.DecodeError, RecursionError):
-            self._session.activity("log", line)
-        else:
-            self._session.activity("log", "")
+            message = json_of_program(line)
+        except (ValueError, RecursionError):
+            message = None
+        if isinstance(message, dict):
+            self._inbox.put_nowait(message)
+        self._session.activity("log", "" if isinstance(message, dict) else line)

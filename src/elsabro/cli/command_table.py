@@ -7,6 +7,8 @@ COMMANDS = {
     "resume": ("start:resume", "Go on with a run."),
     "resume-work": ("start:resume", "Another name for resume."),
     "cancel": ("runs:cancel", "End a run; its work is kept."),
+    "tell": ("talking:tell", "Say something to a run's agents."),
+    "attach": ("talking:attach", "Open an agent's conversation in its own program."),
     "runs": ("runs:runs", "List runs, newest first."),
     "status": ("runs:status", "Show where a run stands, and what to type next."),
     "logs": ("runs:logs", "Print a run's events."),

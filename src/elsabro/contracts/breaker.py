@@ -21,7 +21,14 @@ from elsabro.model.values import plain
 State = Literal["CLOSED", "OPEN", "HALF_OPEN"]
 
 _NOT_ITS_FAULT = frozenset(
-    {"INVALID_REQUEST", "RATE_LIMIT", "BUDGET_EXCEEDED", "BULKHEAD_REJECTED", "BULKHEAD_TIMEOUT"}
+    {
+        "INVALID_REQUEST",
+        "RATE_LIMIT",
+        "UNAVAILABLE",
+        "BUDGET_EXCEEDED",
+        "BULKHEAD_REJECTED",
+        "BULKHEAD_TIMEOUT",
+    }
 )
 
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from elsabro import durable
@@ -11,10 +12,12 @@ from elsabro.durable import as_error, origins_of
 from elsabro.engine import checkpoints, files
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import Scope, ScopeOptions
+from elsabro.model.agents import Remark
 from elsabro.model.errors import StoreError
-from elsabro.model.events import RunStopped, Source
+from elsabro.model.events import Remarked, RunStopped, Source
 from elsabro.model.status import ENDED, RunStatus
 from elsabro.model.values import to_json
+from elsabro.store import messages
 
 Program = Callable[[], Awaitable[Any]]
 
@@ -93,6 +96,7 @@ async def finish(run: LiveRun) -> None:
             how = run.stopped.result()
             durable.check_stop(run, how)
             await _leave_files(run, how)
+            _report_messages(run, how)
             durable.record_stop(run, how, awaited)
     except StoreError as error:
         run.fail(error)
@@ -103,10 +107,23 @@ async def finish(run: LiveRun) -> None:
         await run.runtime.owner.release(run)
 
 
+def _is_over(how: RunStopped) -> bool:
+    return how.status is RunStatus.COMPLETE or (how.status is RunStatus.CANCELLED and not how.retry)
+
+
+def _report_messages(run: LiveRun, how: RunStopped) -> None:
+    """Name the messages that no agent will get, in the commit that ends the run."""
+    if _is_over(how) and (stored := run.store.read(partial(messages.of_run, run=run.id))):
+        for message in stored:
+            if not message.delivered:
+                run.emit(Remarked(Remark("undelivered_message", message.text, node=message.node)))
+        run.attach(partial(messages.clear, run=run.id))
+
+
 async def _leave_files(run: LiveRun, how: RunStopped) -> None:
     """Save what the run's folders hold, and remove the workspaces that it is done with."""
     state = run.state
-    over = how.status is RunStatus.COMPLETE or (how.status is RunStatus.CANCELLED and not how.retry)
+    over = _is_over(how)
     if how.status in ENDED and files.watched(run) and (state.restored_seq or state.agents):
         from elsabro.engine.workspaces.workspace import close_branches
 

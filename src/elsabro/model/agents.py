@@ -1,6 +1,6 @@
 """An agent as users define it, and what calling one costs."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct, structs
 
@@ -10,11 +10,16 @@ from elsabro.model.time import Duration
 from elsabro.model.values import Config
 
 READING_TOOLS = ("Read", "Grep", "Glob")
-EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
-_WRITING_TOOLS = (*READING_TOOLS, "Edit", "Write", "Bash")
-_HARMLESS_TOOLS = (*READING_TOOLS, "WebFetch", "WebSearch")
+EDITING_TOOLS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
+_COMMON_TOOLS = (*READING_TOOLS, "Skill", "AskUserQuestion")
+_WRITING_TOOLS = (*_COMMON_TOOLS, "Edit", "Write", "Bash")
+_HARMLESS_TOOLS = (*_COMMON_TOOLS, "WebFetch", "WebSearch", "TodoWrite", "LS", "NotebookRead")
+
+ORIGINAL_FILES = "@original/"
+"""The start of the keys of the memos that hold an agent's settings files as the run found them."""
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
+RemarkKind = Literal["question", "refused_write", "missing_tool", "undelivered_message"]
 
 
 def tool_name(entry: str) -> str:
@@ -52,6 +57,12 @@ class AgentSpec(Config, frozen=True, omit_defaults=True):
     call: str | None = None
     base_url: str | None = None
     max_tokens: Annotated[int, Meta(gt=0)] | None = None
+    max_usd: Annotated[float, Meta(gt=0)] | None = None
+    """What one call of a `command` agent costs at most. That much of the budget is reserved."""
+
+    @property
+    def has_only_reading_tools(self) -> bool:
+        return self.tools is not None and all(tool_name(t) in _HARMLESS_TOOLS for t in self.tools)
 
     @property
     def allowed_tools(self) -> list[str]:
@@ -61,7 +72,7 @@ class AgentSpec(Config, frozen=True, omit_defaults=True):
         """
         reads = self.access == "read"
         if self.tools is None:
-            return list(READING_TOOLS if reads else _WRITING_TOOLS)
+            return list(_COMMON_TOOLS if reads else _WRITING_TOOLS)
         return [tool for tool in self.tools if not (reads and tool_name(tool) in EDITING_TOOLS)]
 
     @property
@@ -87,6 +98,47 @@ class AgentSpec(Config, frozen=True, omit_defaults=True):
         return structs.replace(self, access="read", tools=tools)
 
 
+class Message(Struct, frozen=True):
+    """What a person has told a run's agents."""
+
+    id: str
+    text: str
+    at: float
+    node: str | None = None
+    """If set, it is only for the agents at or inside this node."""
+    now: bool = False
+    delivered: bool = False
+
+
+class Remark(Struct, frozen=True, omit_defaults=True):
+    """Something about a run's agents that a person should see with its result."""
+
+    kind: RemarkKind
+    text: str
+    agent: str | None = None
+    node: str | None = None
+
+    def __str__(self) -> str:
+        who = self.node or self.agent
+        return {
+            "question": f"{who} asked, and was told to make its best assumption: {self.text}",
+            "refused_write": f"The program of {who} refused to write {self.text}.",
+            "missing_tool": f"{who} names the tool {self.text}, and did not get it.",
+            "undelivered_message": f"No agent got your message: {self.text}",
+        }[self.kind]
+
+
+class ConversationMemo(NamedTuple):
+    """The memo of the conversation that a call has begun."""
+
+    subject: str
+    """A digest of what was asked."""
+    id: str
+    agent: str | None = None
+    folder: str | None = None
+    """Where the agent worked, if it may write there."""
+
+
 class Usage(Struct, frozen=True, rename="camel"):
     calls: int = 0
     cost_usd: float | None = None
@@ -105,3 +157,7 @@ class Usage(Struct, frozen=True, rename="camel"):
             self.output_tokens + other.output_tokens,
             self.unpriced_calls + other.unpriced_calls,
         )
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        calls, cost, *counts = structs.astuple(other)
+        return self + Usage(-calls, cost and -cost, *(-count for count in counts))

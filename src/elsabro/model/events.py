@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from elsabro.model.agents import AgentSpec, Usage
+from elsabro.model.agents import AgentSpec, Remark, Usage
 from elsabro.model.errors import ErrorInfo
 from elsabro.model.evidence import Evidence
 from elsabro.model.ids import CheckpointId, InterruptId, TreeId
@@ -185,6 +185,10 @@ class WorkKept(BaseEvent, tag="work.kept"):
     kept: Kept
 
 
+class Remarked(BaseEvent, tag="agent.remark"):
+    remark: Remark
+
+
 class AgentResolved(BaseEvent, tag="agent.resolved"):
     name: str
     spec: AgentSpec
@@ -219,6 +223,7 @@ Fact = (
     | FilesChanged
     | EvidenceGathered
     | WorkKept
+    | Remarked
     | AgentResolved
     | Spent
     | BudgetSet

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct, structs
 
 from elsabro.model import events as e
-from elsabro.model.agents import AgentSpec, Usage
+from elsabro.model.agents import AgentSpec, Remark, Usage
 from elsabro.model.errors import ErrorInfo
 from elsabro.model.evidence import Evidence
 from elsabro.model.ids import RunId, TreeId
@@ -89,6 +89,8 @@ class RunState:
         self.branch: str | None = None
         """The git branch of its result. `pull` can make one, so the table of runs has it."""
         self.kept: list[Kept] = []
+        self.remarks: dict[Remark, None] = {}
+        """An ordered set."""
         self.status = RunStatus.INIT
         self.stop: e.RunStopped | None = None
         self.resumed_seq = self.restored_seq = self.retried_seq = self.source_seq = 0
@@ -195,6 +197,8 @@ class RunState:
                 self.gathered = event
             case e.WorkKept() if event.kept not in self.kept:
                 self.kept.append(event.kept)
+            case e.Remarked():
+                self.remarks[event.remark] = None
             case e.AgentResolved():
                 self.agents[event.name] = event.spec
             case e.MemoSet():

@@ -9,6 +9,15 @@ from elsabro.model.values import Config
 Trigger = Literal["PHASE_START", "PHASE_COMPLETE", "WAVE_COMPLETE", "FILE_MODIFY", "AGENT_COMPLETE"]
 Amount = Annotated[float, Meta(ge=0)]
 
+_AGENT_SETUP = (
+    "/AGENTS.md",
+    "/CLAUDE*.md",
+    "/.claude/CLAUDE.md",
+    "/.claude/settings*.json",
+    *(f"/.claude/{folder}" for folder in ("agents", "commands", "hooks", "rules", "skills")),
+)
+"""An agent's instructions and settings, which people often keep out of git."""
+
 
 class AutoSave(Config, frozen=True):
     enabled: bool = True
@@ -44,7 +53,7 @@ class WorkspaceSettings(Config, frozen=True):
     mode: Literal["auto", "isolated", "inPlace"] = "auto"
     ignore: tuple[str, ...] = ("__pycache__/", ".DS_Store")
     max_file_bytes: Annotated[int, Meta(ge=0)] = 100 * 2**20
-    include: tuple[str, ...] = ("/.venv", "node_modules")
+    include: tuple[str, ...] = ("/.venv", "node_modules", *_AGENT_SETUP)
     link: tuple[str, ...] = ()
     setup: str | list[str] | None = None
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from elsabro.model.agents import Usage
+from elsabro.model.agents import ORIGINAL_FILES, Remark, Usage
 from elsabro.model.errors import ErrorInfo
 from elsabro.model.events import Event, NodeOutline, Note
 from elsabro.model.evidence import Evidence, Verdict
@@ -50,6 +50,7 @@ class RunSummary(Struct, kw_only=True, rename="camel"):
     updated_at: datetime
     workspace: WorkspaceSummary
     kept: list[Kept]
+    remarks: list[Remark] = []
     verdict: Verdict | None = None
     evidence: Evidence | None = None
     """The evidence of its latest `verify`.
@@ -86,6 +87,7 @@ def _summary_fields(state: RunState) -> dict[str, Any]:
         "updated_at": moment(state.updated_at),
         "workspace": _workspace_of(state),
         "kept": state.kept,
+        "remarks": list(state.remarks),
         "verdict": state.evidence and state.evidence.verdict,
         "evidence": state.evidence,
         "remote": state.remote or UNSET,
@@ -180,4 +182,6 @@ def log_entry(seq: int, event: Event) -> dict[str, Any]:
     shown = plain(event)
     for settings in ("config", "overrides"):  # they may hold a webhook's address or an API's key
         shown.get("source", {}).pop(settings, None)
+    if shown.get("key", "").startswith(ORIGINAL_FILES):  # and so may an agent's settings
+        shown.pop("value", None)
     return {**head, **shown, **head}

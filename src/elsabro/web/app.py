@@ -37,6 +37,7 @@ ENDPOINTS = (
     Endpoint("GET", "/api/runs/{id}", runs.show_run),
     Endpoint("POST", "/api/runs/{id}/resume", runs.resume_run),
     Endpoint("POST", "/api/runs/{id}/cancel", runs.cancel_run),
+    Endpoint("POST", "/api/runs/{id}/tell", runs.tell_run),
     Endpoint("GET", "/api/runs/{id}/overview", runs.show_overview),
     Endpoint("GET", "/api/runs/{id}/diff", runs.diff_run),
     Endpoint("GET", "/api/runs/{id}/steps", runs.list_steps),

@@ -13,8 +13,8 @@ from msgspec import UNSET, Meta, Struct
 
 from elsabro.agents.failures import classify, failure
 from elsabro.agents.programs import check_program, command_of
-from elsabro.agents.protocol import Backend, Reply, Request, Session
-from elsabro.agents.text import value_of
+from elsabro.agents.protocol import AgentQuestion, Backend, Reply, Request, Session
+from elsabro.agents.text import json_of_program, value_of
 from elsabro.model.agents import AgentSpec, Usage
 from elsabro.model.errors import ElsabroError
 from elsabro.processes.child import Child
@@ -30,8 +30,10 @@ _KINDS = {
     "auth": "AUTH",
     "invalid": "INVALID_REQUEST",
 }
-_TELLING_KEY = re.compile(r'"(?:output|error|is_error)"\s*:')
-_UNREADABLE = (msgspec.DecodeError, RecursionError)
+_TELLING_KEY = re.compile(r'"(?:output|error|is_error|question)"\s*:')
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+"""Colours and cursor moves. In a JSON string they are escaped, and so stay."""
+_UNREADABLE = (ValueError, RecursionError)
 _Amount = Annotated[float, Meta(ge=0)]
 _Cost = Annotated[float, Meta(ge=0, le=1e9)]
 _Count = Annotated[int, Meta(ge=0, le=10**15)]
@@ -49,8 +51,14 @@ class _Usage(Struct, rename="camel"):
     output_tokens: _Count | None = None
 
 
+class _Question(Struct):
+    text: Annotated[str, Meta(pattern=r"\S")]
+    options: list[str] | None = None
+
+
 class _Result(Struct):
     output: Any = UNSET
+    question: _Question | None = None
     error: _Error | str | bool | None = None
     is_error: bool | None = None
     """Claude Code's flag, for a wrapper that passes it on."""
@@ -83,6 +91,8 @@ class CommandBackend(Backend):
                 f"{request.agent} {result}. It printed: {printed.text[-500:]!r}",
                 'Print {"output": …} on standard output, or set `protocol: text`.',
             )
+        if asked := result.question:
+            return Reply(question=AgentQuestion(asked.text, tuple(asked.options or ())))
         return Reply(result.output)
 
 
@@ -101,7 +111,7 @@ async def _exit_or_result(child: Child, printed: Capture) -> int:
 
 def _find(printed: str) -> _Result | str:
     """The last result, or what is wrong with it. Logs and events may surround it."""
-    printed = printed.removeprefix("\ufeff").replace("\r", "\n")
+    printed = _TERMINAL_CODE.sub("", printed.removeprefix("\ufeff")).replace("\r", "\n")
     with suppress(*_UNREADABLE):
         if result := _read(printed):
             return result
@@ -127,10 +137,12 @@ def _blocks(printed: str) -> Iterator[str]:
 
 
 def _read(candidate: str) -> _Result | None:
-    value = msgspec.json.decode(candidate)
+    value = json_of_program(candidate)
     if not isinstance(value, dict) or value.get("type") not in (None, "result", "error"):
         return None  # an event, such as a tool's, which may well have an `output`
-    if "output" in value or value.get("error") or value.get("is_error"):
+    if not (isinstance(value.get("question"), dict) and value.get("output") is None):
+        value.pop("question", None)  # a field of the program's own
+    if "output" in value or any(map(value.get, ("error", "is_error", "question"))):
         return msgspec.convert(value, _Result, strict=False)
     return None
 

@@ -36,22 +36,33 @@ class ModelBackend(Backend):
     async def call(self, spec: AgentSpec, request: Request, session: Session) -> Reply:
         endpoint = _Endpoint(request.agent, spec, request.model or spec.model)
         async with await asyncio.to_thread(endpoint.connect) as model:
-            response = await _ask(model, endpoint.limit(spec.max_tokens), request, session)
-        cost = None
-        with suppress(LookupError):  # a model with no known price
-            cost = float(response.cost().total_price)
-        session.spent(Usage(0, cost, response.usage.input_tokens, response.usage.output_tokens))
+            response = await _ask(model, endpoint.settings(spec), request, session)
+        if (used := response.usage).input_tokens or used.output_tokens:  # some servers omit them
+            cost = None
+            with suppress(LookupError, ValueError, AssertionError):  # a model with no known price
+                cost = float(response.cost().total_price)
+            session.spent(Usage(0, cost, used.input_tokens, used.output_tokens))
         if response.finish_reason == "length":
             message = f"The reply of {request.agent} was cut off at the model's token limit."
             raise ElsabroError("INVALID_OUTPUT", message, "Raise `maxTokens`, or ask for less.")
         if response.finish_reason == "content_filter":
             raise failure(request.agent, "INVALID_REQUEST", "the model refused to answer.")
+        if response.finish_reason is None and not _has_reason(response):
+            raise failure(request.agent, "UNAVAILABLE", "the stream ended before the reply did.")
         if response.finish_reason == "error" or not response.text:
             raise failure(request.agent, "TRANSIENT", "the model gave no reply.")
         if request.schema is None:
             return Reply(response.text)
         value = text.value_of(response.text, text.wrapped(request.schema))
         return Reply(text.unwrapped(value, request.schema))
+
+    def address(self, spec: AgentSpec) -> str | None:
+        return _Endpoint("", spec, spec.model).url
+
+
+def _has_reason(response: "ModelResponse") -> bool:
+    """True if the server ended the reply with a reason, if only one that the library lacks."""
+    return bool((response.provider_details or {}).get("finish_reason"))
 
 
 class _Endpoint:
@@ -72,15 +83,21 @@ class _Endpoint:
                 raise self._unavailable(f"no vendor is known for {name!r}", hint)
         self.vendor, self._name = vendor, name
         prefix = vendor.partition("-")[0].upper()
-        self._url = spec.base_url or env.get(f"{prefix}_BASE_URL")
-        self._key = env.get(f"{prefix}_API_KEY") or (self._url and "none")
+        self.url = spec.base_url or env.get(f"{prefix}_BASE_URL")
+        self._key = env.get(f"{prefix}_API_KEY") or (self.url and "none")
         if not self._key and vendor in _BUNDLED:
             raise self._unavailable("it has no key", f"Run `export {prefix}_API_KEY=…`.")
-        if self._url and not self._url.startswith(("http://", "https://")):
+        if self.url and not self.url.startswith(("http://", "https://")):
             hint = "Write `baseUrl` in full, as in http://localhost:11434/v1."
-            raise self._unavailable(f"{self._url!r} is no URL", hint)
+            raise self._unavailable(f"{self.url!r} is no URL", hint)
 
-    def limit(self, tokens: int | None) -> "ModelSettings":
+    def settings(self, spec: AgentSpec) -> "ModelSettings":
+        settings = self._limit(spec.max_tokens)
+        if spec.effort:
+            settings["thinking"] = "xhigh" if spec.effort == "max" else spec.effort
+        return settings
+
+    def _limit(self, tokens: int | None) -> "ModelSettings":
         if tokens is None:
             return {}
         # OpenAI's client says `max_completion_tokens`, which Ollama silently ignores.
@@ -102,7 +119,7 @@ class _Endpoint:
     def _provider(self, name: str) -> Any:
         from pydantic_ai.providers import infer_provider_class
 
-        given = {"api_key": self._key, "base_url": self._url}
+        given = {"api_key": self._key, "base_url": self.url}
         provider = infer_provider_class(name)(**{k: v for k, v in given.items() if v})
         if hasattr(provider.client, "max_retries"):
             provider.client.max_retries = 0
@@ -157,7 +174,10 @@ async def _ask(
         elif isinstance(error, exceptions.ModelRequestRejectedError):
             code = "INVALID_REQUEST"
         else:
-            code = classify(str(error), getattr(error, "status_code", None))
+            status = getattr(error, "status_code", None)
+            code = classify(str(error), status)
+            if code == "TRANSIENT" and status in (None, 200):  # the connection, or the stream
+                code = "UNAVAILABLE"
         wait = error.retry_after and error.retry_after * 1000
         raise failure(request.agent, code, str(error), wait) from error
     except exceptions.AgentRunError as error:

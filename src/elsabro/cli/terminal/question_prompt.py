@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -61,13 +62,7 @@ async def ask(
 
     Fields that are `given` are not asked for. `footer` is a line beneath the menu, kept fresh.
     """
-    keyboard, keys = Keyboard(cli.stdin), create_input(cli.stdin)
-    depth = ColorDepth.DEPTH_4_BIT if cli.err.colour else ColorDepth.DEPTH_1_BIT
-    screen = Vt100_Output.from_pty(cli.err.stream, default_color_depth=depth)
-    screen.enable_cpr = False  # it would wait for the terminal to say where its cursor is
-    with keyboard.cbreak(), create_app_session(keys, screen):
-        keyboard.discard_input()
-        clear_typeahead(keys)
+    with _prompting(cli):
         cli.err.console.print(_panel(question, cli.err.console.width))
         if question.display.files or question.workspace:
             cli.err.print(how_to_see_changes(cli, question))
@@ -82,6 +77,29 @@ async def ask(
             finally:
                 form.cancel()
                 await asyncio.wait([form])
+
+
+async def ask_for_message(cli: Invocation) -> str:
+    """Prompt for a line to tell the agents. It is empty if the person thinks better of it."""
+    with _prompting(cli), patch_stdout():
+        prompt = questionary.text("Tell the agents", instruction="(Enter sends)", style=_STYLE)
+        try:
+            typed: str = await prompt.application.run_async(handle_sigint=False)
+        except (KeyboardInterrupt, EOFError):
+            return ""
+        return typed.strip()
+
+
+@contextmanager
+def _prompting(cli: Invocation) -> Iterator[None]:
+    keyboard, keys = Keyboard(cli.stdin), create_input(cli.stdin)
+    depth = ColorDepth.DEPTH_4_BIT if cli.err.colour else ColorDepth.DEPTH_1_BIT
+    screen = Vt100_Output.from_pty(cli.err.stream, default_color_depth=depth)
+    screen.enable_cpr = False  # it would wait for the terminal to say where its cursor is
+    with keyboard.cbreak(), create_app_session(keys, screen):
+        keyboard.discard_input()
+        clear_typeahead(keys)
+        yield
 
 
 def _panel(question: Interrupt, width: int) -> Panel:

@@ -16,6 +16,8 @@ from elsabro.model.status import RunStatus
 from elsabro.model.text import question_title
 from elsabro.project import Project
 
+_TELL = Choice("t", "tell the agents something")
+
 
 class Viewer:
     """A viewer that prints plain lines on standard error."""
@@ -126,8 +128,11 @@ class AskingViewer(LiveViewer):
         footer: list[Line] = [menu_line(menu.choices)] if menu else []
         if self.declined:
             footer.append("The question stays open. Other steps end first; Ctrl-C stops them.")
-        self.draw(footer)
+        can_tell = not self.declined and bool(self.feed.tree and self.feed.tree.state.usage.calls)
+        self.draw([*footer, menu_line([_TELL])] if can_tell else footer)
         key = self._keyboard.pressed()
+        if can_tell and key == _TELL.key:
+            await self._tell()
         for choice in menu.choices if menu else ():
             if choice.key == key:
                 await self._choose(choice)
@@ -139,6 +144,16 @@ class AskingViewer(LiveViewer):
             if choice.action:
                 # Shielded, because an action that ends the run ends this viewer too.
                 await asyncio.shield(choice.action())
+        except ElsabroError as error:
+            self.print(warning(error.message))
+
+    async def _tell(self) -> None:
+        from elsabro.cli.terminal.question_prompt import ask_for_message
+
+        self.screen.clear()
+        try:
+            if text := await ask_for_message(self.cli):
+                await asyncio.shield(self.project.tell(self.run_id, text))
         except ElsabroError as error:
             self.print(warning(error.message))
 

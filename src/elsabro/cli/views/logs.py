@@ -53,6 +53,8 @@ class LogSummary:
                 return [styled(f"{self._name(event.key)}│ ", "dim"), event.data["text"]]
             case e.Note():
                 return [styled(f"{self._name(event.key)}{event.name} {_pairs(event.data)}", "dim")]
+            case e.Remarked():
+                return [styled(str(event.remark), "yellow")]
             case e.RunCreated():
                 return [styled(event.source.name, "bold"), f" {_pairs(event.inputs)}"]
             case e.RunStarted():

@@ -35,7 +35,7 @@ class Notice:
 
 
 def notice_of(project: "Project", state: RunState, note: Note) -> Notice | None:
-    if note.name.startswith(("circuit.", "bulkhead.", "provider.")):
+    if note.name.startswith(("circuit.", "bulkhead.", "provider.", "outage.")):
         return _guard_notice(project, state, note)
     step = node_around(state, note.key)
     name, data = step.node if step else "A step", note.data
@@ -75,6 +75,8 @@ def notice_of(project: "Project", state: RunState, note: Note) -> Notice | None:
             text = f"Something is amiss with this run: {'; '.join(data['problems'])}."
         case "copy.saved":
             text = f"The work of {data['branch']} was not merged. It is in {data['checkpointId']}."
+        case "message.delivered":
+            return Notice([f"{name} got your message: {brief(data['text'], 200)}"])
         case "branch.taken_in":
             return Notice([f"The run has taken in your commits on {data['branch']}."])
         case "notification.failed":
@@ -133,6 +135,10 @@ def _guard_notice(project: "Project", state: RunState, note: Note) -> Notice | N
         case "provider.waiting":
             left = duration(data["retryAfter"] / 1000)
             text = f"Waiting {left} for {data['provider']}: {brief(data['message'], 200)}"
+        case "outage.waiting":
+            left = duration(data["retryAfter"] / 1000)
+            text = f"Waiting {left} for an outage to end: {brief(data['message'], 200)}"
+            choices = [wait, fall_back, abort]
         case "bulkhead.waiting":
             estimate = data["estimateMs"]
             text = (

@@ -89,6 +89,11 @@ def ending(cli: Invocation, run: Run, outputs: Outputs | None = None) -> Iterato
         yield from ("", *evidence_lines(run.evidence))
     if run.degraded:
         yield styled(f"\nFinished by a fallback: {', '.join(run.degraded)}", "yellow")
+    if run.remarks:
+        yield ""
+        yield from (styled(str(remark), "yellow") for remark in run.remarks[:_PARTS])
+        if len(run.remarks) > _PARTS:
+            yield cli.suggest(f"And {len(run.remarks) - _PARTS:,} more", "status", run.id, "--json")
     if parts := [part for part in run.incomplete if part.status is not NodeStatus.DEGRADED]:
         yield styled("\nNot done", "bold yellow")
         for part in parts[:_PARTS]:

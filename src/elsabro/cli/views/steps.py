@@ -114,7 +114,8 @@ class _Renderer:
         if status is NodeStatus.ACTIVE:
             return tree.actions.get(step.key, "")
         if step.fallback:
-            return styled(f"finished by a fallback: {step.fallback.get('type')}", "yellow")
+            way = " ".join(filter(None, map(step.fallback.get, ("type", "agent"))))
+            return styled(f"finished by a fallback: {way}", "yellow")
         if tree.children_of(step).all:  # its children say more
             return ""
         if step.error:

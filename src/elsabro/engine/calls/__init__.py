@@ -21,6 +21,7 @@ from elsabro.engine.calls.call import Call, Outcome
 from elsabro.engine.calls.edits import Edits
 from elsabro.engine.calls.fallback import with_fallback
 from elsabro.engine.calls.job import Job, Layer, Proceed
+from elsabro.engine.calls.outages import with_address
 from elsabro.engine.calls.rate_limits import with_rate_limit
 from elsabro.engine.calls.retry import with_retry
 from elsabro.model.errors import ElsabroError
@@ -36,6 +37,7 @@ _LAYERS: tuple[Layer, ...] = (
     with_workspace,  # takes a turn in the folder, and snapshots its files
     with_metering,  # counts the call on disk
     with_rate_limit,  # obeys and stores the provider's waits
+    with_address,  # tells an outage from a mistyped address
     with_time_limit,  # stops a call that is slow or silent
 )
 

@@ -27,7 +27,12 @@ async def with_record(job: Job, proceed: Proceed) -> Outcome:
             details = {**error.details, "gaveUp": True}
             raise ElsabroError.from_info(structs.replace(error.info, details=details))
         attempt.backend = backend_of(agent, job.spec)
-        outcome = await proceed(job)
+        try:
+            outcome = await proceed(job)
+        except ElsabroError as error:
+            if attempt.progressed:
+                error.details = {**error.details, "progressed": True}
+            raise
         if outcome.held or held.exists:
             held.set(run.secrets.redact(outcome.held))
         return outcome.output
@@ -56,5 +61,6 @@ async def with_time_limit(job: Job, proceed: Proceed) -> Outcome:
     )
     default_idle = _IDLE_TIMEOUT_SECONDS if attempt.backend.streams else None
     idle = default_idle if spec.idle_timeout is None else spec.idle_timeout
+    attempt.timeout = total or None
     with TimeLimit(total, idle) as attempt.limit:
         return await proceed(job)

@@ -1,26 +1,28 @@
 """The end of the pipeline: one request to the agent's back end."""
 
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
-from elsabro.agents.protocol import Session
-from elsabro.agents.text import paragraphs
+from elsabro.agents.protocol import Request, Session
+from elsabro.agents.text import paragraphs, told
 from elsabro.durable import note
 from elsabro.engine import excerpts, sandboxing
-from elsabro.engine.calls import replies, tools
+from elsabro.engine.calls import asking, replies, tools
+from elsabro.engine.calls.activity import Activity, shown_start
 from elsabro.engine.calls.call import Outcome
-from elsabro.engine.calls.job import Job
-from elsabro.engine.scope import Scope, current
-from elsabro.engine.steps.limits import TimeLimit
+from elsabro.engine.calls.inbox import Inbox
+from elsabro.engine.calls.job import Attempt, Job
+from elsabro.engine.calls.originals import original
+from elsabro.engine.calls.reservations import BudgetStop
+from elsabro.engine.scope import current
+from elsabro.model.agents import Remark, Usage
 from elsabro.model.errors import ElsabroError
-from elsabro.model.events import Note
+from elsabro.model.events import Remarked
 from elsabro.model.text import printable
 from elsabro.processes import Launcher
 
-_LONGEST_TEXT = 4000
-_BURST, _PER_SECOND = 500, 20
 _MAX_PROMPT_BYTES, _CUT_PROMPT = 400_000, 90_000
 _RECAP = (
     "You go on from earlier work. This is what was asked, and the reply:\n\n{}\n\nThe new request:"
@@ -28,49 +30,83 @@ _RECAP = (
 
 
 async def call_backend(job: Job) -> Outcome:
-    """Return a reply that fits the call's schema, or the tool call that the agent stopped at."""
-    scope, attempt, spec = current(), job.attempt, job.spec
-    runtime, folder = job.run.runtime, scope.options.folder
-    # None of these is part of what identifies the request, since a replay could not know them.
-    inherited = job.inherited_conversation()
-    conversation = job.conversation() or inherited
-    recap = _RECAP.format(job.call.follows.transcript) if job.call.follows else None
-    lead = _note_of_move(job, folder.path) if conversation else recap
-    prompt = paragraphs(lead, attempt.request.prompt, job.edits.notice)
-    if spec.backend not in ("command", "python"):
-        prompt = _within_limit(prompt)
-    request = structs.replace(attempt.request, prompt=prompt, conversation=conversation)
-    sandbox, env = sandboxing.for_agent(job.run, folder.path, spec), {**folder.env, **spec.env}
+    """Return a reply that fits the call's schema, or what the agent stopped at for a person."""
+    scope, attempt, spec, run = current(), job.attempt, job.spec, job.run
+    runtime, folder, agent = run.runtime, scope.options.folder, job.call.agent
+    sandbox, env = sandboxing.for_agent(run, folder.path, spec), {**folder.env, **spec.env}
     judge = tools.Judge(scope, job.decision, sandbox.opened if sandbox else None)
+    asked = job.answered.call if job.answered else None
+    continues = pending.call if (pending := judge.pending) else asked
+    inbox, budget = Inbox(scope, agent, job.heard), BudgetStop(run, attempt.reservation)
+    # A program that goes on at a held call reads no prompt, so it is left to listen.
+    request = _request(job, folder.path, inbox.for_prompt(with_new=continues is None))
+    activity = Activity(scope, attempt, inbox)
     session = Session(
         root=runtime.root,
         cwd=folder.path,
-        launcher=Launcher(runtime.processes, job.run.id, scope.key, folder.path, env, sandbox),
+        launcher=Launcher(runtime.processes, run.id, scope.key, folder.path, env, sandbox),
         threads=runtime.threads,
-        activity=_Activity(scope, attempt.limit),
-        spent=attempt.reservation.spent,
-        remember=job.keep_conversation,
+        activity=activity,
+        spent=partial(_spent, attempt),
+        remember=partial(job.keep_conversation, folder=folder.path),
         judge=judge,
-        follows=inherited is not None,
-        recap=recap if conversation else None,
-        continues=pending.call if (pending := judge.pending) else None,
-        max_usd=attempt.reservation.take_share(),
-        stored=job.run.flush,
+        within_budget=budget.check,
+        inbox=inbox,
+        remark=lambda kind, text: run.emit(
+            Remarked(Remark(kind, printable(text), agent, scope.node))
+        ),
+        original=partial(original, run),
+        tool_running=activity.tool_running,
+        follows=job.inherited_conversation() is not None,
+        recap=_recap(job) if request.conversation else None,
+        continues=continues,
+        answer=job.answered.answer if job.answered else None,
+        stored=run.flush,
+        timeout=attempt.timeout,
         workspaces=None if folder.path == runtime.root else runtime.sites.folder,
+        has_answered=attempt.on_first_answer is None,
     )
-    note(
-        "agent.request", model=request.model, provider=spec.provider, prompt=_excerpt(scope, prompt)
-    )
+    shown = shown_start(scope, request.prompt)
+    note("agent.request", model=request.model, provider=spec.provider, prompt=shown)
     attempt.started = True
     try:
-        reply = await attempt.backend.call(spec, request, session)
+        async with budget.stopping():
+            reply = await attempt.backend.call(spec, request, session)
     except ElsabroError as error:
         if advice := session.launcher.advice(error.message):
             error.hint = f"{advice} Then `elsabro resume --reload`."
         raise
+    inbox.prompt_arrived()
+    if reply.question:
+        return Outcome(None, held=asking.describe(reply))
     if reply.held:
         return Outcome(reply.output, held=judge.describe(reply.held))
     return Outcome(replies.accept(reply.output, request.schema, request.agent))
+
+
+def _request(job: Job, folder: Path, messages: list[str]) -> Request:
+    """The attempt's request, with what is no part of its digest since a replay could not know it."""
+    attempt, conversation = job.attempt, job.conversation() or job.inherited_conversation()
+    lead = _note_of_move(job, folder) if conversation else _recap(job)
+    prompt = paragraphs(lead, attempt.request.prompt, job.edits.notice, told(messages))
+    share = attempt.reservation.take_share()
+    return structs.replace(
+        attempt.request,
+        prompt=prompt if job.spec.backend in ("command", "python") else _within_limit(prompt),
+        conversation=conversation,
+        effort=job.spec.effort or UNSET,
+        max_usd=UNSET if share is None else round(share, 6),
+    )
+
+
+def _spent(attempt: Attempt, usage: Usage) -> None:
+    attempt.reservation.spent(usage)
+    if attempt.on_first_answer and usage.input_tokens:
+        attempt.on_first_answer()
+
+
+def _recap(job: Job) -> str | None:
+    return _RECAP.format(job.call.follows.transcript) if job.call.follows else None
 
 
 def _note_of_move(job: Job, folder: Path) -> str | None:
@@ -89,27 +125,3 @@ def _within_limit(prompt: str) -> str:
         return prompt
     note("agent.prompt_cut", bytes=size)
     return excerpts.excerpt(prompt, _CUT_PROMPT)
-
-
-class _Activity:
-    """Logs what an agent does: every tool call, and a sample of a flood of text."""
-
-    def __init__(self, scope: Scope, limit: TimeLimit) -> None:
-        self._scope, self._limit = scope, limit
-        self._allowance, self._last = float(_BURST), 0.0
-
-    def __call__(self, kind: Literal["text", "tool", "log"], text: str) -> None:
-        self._limit.alive()
-        run = self._scope.run
-        now = run.clock.now()
-        self._allowance = min(self._allowance + (now - self._last) * _PER_SECOND, _BURST)
-        self._last = now
-        if text and (kind == "tool" or self._allowance >= 1):
-            self._allowance = max(self._allowance - 1, 0)
-            shown = _excerpt(self._scope, text)
-            run.emit(Note("agent.activity", self._scope.key, {"kind": kind, "text": shown}))
-
-
-def _excerpt(scope: Scope, text: str) -> str:
-    """The start of a text. Secrets are redacted first, or the cut could leave half of one."""
-    return scope.run.secrets.redact(text)[:_LONGEST_TEXT].encode(errors="replace").decode()

@@ -9,7 +9,7 @@ from elsabro.contracts.budget import Reached
 from elsabro.engine.calls.agents import agents_of
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Job, Proceed
-from elsabro.engine.calls.reservations import BudgetReservation, budget_of, limit_reached
+from elsabro.engine.calls.reservations import BudgetReservation, budget_of, limit_reached, price_of
 from elsabro.engine.questions import ask
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import current
@@ -21,6 +21,7 @@ from elsabro.model.policies import Budget
 from elsabro.model.time import Duration
 
 _ANSWERED = "budget-answers"
+_TURNED_AWAY = ("RATE_LIMIT", "UNAVAILABLE")
 _FIELDS = {"maxUsd": "max_usd", "maxCalls": "max_calls", "maxTokens": "max_tokens"}
 
 
@@ -29,8 +30,10 @@ async def with_budget(job: Job, proceed: Proceed) -> Outcome:
     run, attempt = job.run, job.attempt
     outcome_unknown = attempt.earlier is not None and current().options.irreversible
     if not (attempt.replayed or attempt.given_up or outcome_unknown):  # those call no agent
-        await _make_room(run)
-    attempt.reservation = BudgetReservation(run, attempt.key, agents_of(run).reservations)
+        await _make_room(job)
+    attempt.reservation = BudgetReservation(
+        run, attempt.key, job.call.agent, job.spec, agents_of(run).reservations
+    )
     try:
         return await proceed(job)
     finally:
@@ -44,14 +47,16 @@ async def with_metering(job: Job, proceed: Proceed) -> Outcome:
         await attempt.reservation.count()
         return await proceed(job)
     except BaseException as error:
-        if not attempt.started or (isinstance(error, ElsabroError) and error.code == "RATE_LIMIT"):
+        turned_away = isinstance(error, ElsabroError) and error.code in _TURNED_AWAY
+        if not attempt.started or turned_away:
             attempt.reservation.refund()
         raise
 
 
-async def _make_room(run: LiveRun) -> None:
+async def _make_room(job: Job) -> None:
     """Return when the budget allows another call. All the branches that wait share one question."""
-    while limit := limit_reached(run):
+    run = job.run
+    while limit := limit_reached(run, price_of(run, job.call.agent, job.spec)):
         key = _question_key(run)
         answer = await ask(_question(limit), about=key, key=key)
         await gates.obey(answer)
@@ -93,9 +98,8 @@ def _question_key(run: LiveRun) -> str:
 
 
 def _question(limit: Reached) -> Question:
-    total = Field(
-        id="limit", type="number", label=f"New {limit.name}", default=limit.limit * 2 or 1
-    )
+    suggested = max(limit.limit * 2, limit.used + limit.needed if limit.needed else 0) or 1
+    total = Field(id="limit", type="number", label=f"New {limit.name}", default=suggested)
     return Question(
         type="decision",
         trigger="budget",

@@ -31,7 +31,7 @@ class GuardState(Struct):
     circuits: dict[str, Circuit] = {}
     """By agent."""
     rate_limits: dict[str, RateLimit] = field(default_factory=dict, name="holds")
-    """By provider."""
+    """By provider, or by `provider/model` for a limit on one model."""
     partitions: dict[str, PartitionStats] = field(default_factory=dict, name="tallies")
     ahead: dict[str, int] = {}
     """The runs that a person has prioritized. The latest has the highest number."""

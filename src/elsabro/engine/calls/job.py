@@ -1,32 +1,27 @@
 """What the layers of the pipeline pass to each other."""
 
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, Protocol
+from pathlib import Path
+from typing import Protocol
 
 from elsabro import durable
 from elsabro.agents.protocol import Backend, Request
-from elsabro.agents.text import with_inputs
+from elsabro.agents.text import paragraphs, with_inputs
 from elsabro.engine.calls.agents import agent_spec, agents_of
+from elsabro.engine.calls.asking import Answered
 from elsabro.engine.calls.call import Call, Outcome, program_of
 from elsabro.engine.calls.edits import Edits
 from elsabro.engine.calls.reservations import BudgetReservation
 from elsabro.engine.calls.tools import Decision
 from elsabro.engine.scope import current
 from elsabro.engine.steps.limits import TimeLimit
+from elsabro.model.agents import ConversationMemo
 from elsabro.model.errors import ElsabroError
 from elsabro.model.state import Step
 from elsabro.model.status import SETTLED
 from elsabro.model.values import digest
 
 MAX_SCHEMA_FAILURES = 2
-
-
-class _Conversation(NamedTuple):
-    """The memo of the conversation that a call has begun."""
-
-    subject: str
-    """A digest of what was asked."""
-    id: str
 
 
 class Attempt:
@@ -46,6 +41,11 @@ class Attempt:
         """The error to record in place of the attempt, if a person ended the wait before it."""
         self.started = False
         """True once it has reached the back end."""
+        self.progressed = False
+        """True once the agent has made a tool call."""
+        self.timeout: float | None = None
+        self.on_first_answer: Callable[[], None] | None = None
+        """Set for as long as nothing has ever answered at the provider's address."""
 
 
 class Job:
@@ -68,7 +68,13 @@ class Job:
         self.schema_error: str | None = None
         self.decision: Decision | None = None
         """What a person said about the tool call that the last attempt stopped at."""
-        self._conversation = durable.memo("conversation", _Conversation)
+        self.answers: list[Answered] = []
+        """The agent's questions so far, with their answers."""
+        self.answered: Answered | None = None
+        """The last of those, until the agent stops at something else."""
+        self._conversation = durable.memo("conversation", ConversationMemo)
+        self.heard = self.run.memo(f"{self._conversation.key}/heard", list[str])
+        """The messages from a person that have reached this call."""
 
     @property
     def may_ask_again(self) -> bool:
@@ -78,6 +84,8 @@ class Job:
     def request(self) -> Request:
         """The next attempt's request, less the conversation, which is no part of its digest."""
         call, prompt = self.call, with_inputs(self.call.prompt, self.call.inputs)
+        if self.answers:
+            prompt = paragraphs(prompt, *map(str, self.answers))
         if self.schema_error:
             prompt += f"\n\n{self.schema_error}\nReply again, with a value that fits the schema."
         return Request(
@@ -93,9 +101,11 @@ class Job:
             is_fallback=call.is_fallback,
         )
 
-    def keep_conversation(self, conversation: str) -> None:
+    def keep_conversation(self, conversation: str, folder: Path) -> None:
         if conversation != self.conversation():
-            self._conversation.commit(_Conversation(self._subject(), conversation))
+            place = None if self.spec.access == "read" else str(folder)
+            memo = ConversationMemo(self._subject(), conversation, self.call.agent, place)
+            self._conversation.commit(memo)
 
     def conversation(self) -> str | None:
         """The conversation to continue. None if the call has been edited since it began."""

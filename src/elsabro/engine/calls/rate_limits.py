@@ -1,6 +1,8 @@
 """The layer that obeys the waits that providers ask for, and stores them for all processes."""
 
 import asyncio
+import re
+from functools import partial
 
 from elsabro.contracts.rate_limits import limit_after
 from elsabro.engine.calls.call import Outcome
@@ -17,15 +19,36 @@ async def with_rate_limit(job: Job, proceed: Proceed) -> Outcome:
     Admission has looked too, but the turn in the folder may have taken long since. A new wait is
     stored while the attempt has its slot and its turn, so the next in line finds it.
     """
-    rate_limits = job.run.runtime.part(RateLimits)
-    await rate_limits.check(job.provider)
+    rate_limits, model = job.run.runtime.part(RateLimits), job.attempt.request.model
+    one_model = f"{job.provider}/{model or 'default'}"
+    was_limited = await rate_limits.check(job.provider, one_model)
     try:
-        return await proceed(job)
+        outcome = await proceed(job)
     except ElsabroError as error:
         if error.code != "RATE_LIMIT":
             raise
+        names_model = error.details.get("model") or _names(error.message, job.call.agent, model)
         redacted = ElsabroError.from_info(job.run.secrets.redact(error.info))
-        raise await rate_limits.add(job.provider, job.call.agent, redacted) from error
+        limited = one_model if names_model else job.provider
+        raise await rate_limits.add(limited, job.call.agent, redacted) from error
+    if was_limited:
+        job.run.attach(partial(_forget, name=one_model, now=job.run.clock.now()))
+    return outcome
+
+
+def _names(message: str, agent: str, model: str | None) -> bool:
+    """True if the provider's words hold the model's name."""
+    if model is None:
+        return False
+    said, name = message.removeprefix(f"{agent}: "), re.escape(model.split(":", 1)[-1])
+    return bool(re.search(rf"\b{name}\b", said, re.IGNORECASE))
+
+
+def _forget(db: Sql, name: str, now: float) -> None:
+    """Drop a wait that is over, so that the next one begins short again."""
+    with updating_guards(db) as guards:
+        if not guards.rate_limit_refusal(name, now):
+            guards.rate_limits.pop(name, None)
 
 
 class RateLimits:
@@ -50,10 +73,15 @@ class RateLimits:
         write.add_done_callback(self._writes.discard)
         return await write
 
-    async def check(self, provider: str) -> None:
-        """Raise RATE_LIMIT if the provider has a wait, counting one on its way to the disk."""
+    async def check(self, provider: str, model: str) -> bool:
+        """Raise RATE_LIMIT if either has a wait, counting one on its way to the disk.
+
+        Return True if the model has had one that is over.
+        """
         if self._writes:
             await asyncio.wait(self._writes)
-        guards = await self._store.read_async(read_guards)
-        if refusal := guards.rate_limit_refusal(provider, self._clock.now()):
-            raise refusal
+        guards = self._store.read(read_guards)
+        for name in (provider, model):
+            if refusal := guards.rate_limit_refusal(name, self._clock.now()):
+                raise refusal
+        return model in guards.rate_limits

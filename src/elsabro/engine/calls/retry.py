@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from elsabro.contracts.rate_limits import is_long_wait
 from elsabro.contracts.retry import delay_after
 from elsabro.durable import note_once
-from elsabro.engine.calls import tools
+from elsabro.engine.calls import asking, tools
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Attempt, Job, Proceed
 from elsabro.engine.calls.waits import Waits
@@ -19,13 +19,17 @@ from elsabro.model.policies import RetryPolicy
 from elsabro.model.values import plain
 
 _DEFAULT = RetryPolicy()
+_LONGEST_OUTAGE_WAIT_SECONDS = 120
+_MAX_FRESH_STARTS = 10
+"""How often progress may start the count of attempts anew, so that a call that always crashes
+after its first command still ends."""
 
 _Wait = Callable[[], Awaitable[bool]]
 """Waits for the next attempt. It returns False if a person told the call to give up."""
 
 
 async def with_retry(job: Job, proceed: Proceed) -> Outcome:
-    """Try again after a failure that may pass, and after a decision on a held tool call."""
+    """Try again after a failure that may pass, and after a person has decided or answered."""
     retries, error, wait = _Retries(job), None, None
     while True:
         attempt = job.attempt = Attempt(job.request())
@@ -38,7 +42,12 @@ async def with_retry(job: Job, proceed: Proceed) -> Outcome:
             continue
         if outcome.held is None:
             return replace(outcome, conversation=job.conversation() or job.inherited_conversation())
-        job.decision, wait = await tools.decide(outcome.held), None
+        job.decision = job.answered = wait = None
+        if "question" in outcome.held:
+            job.answered = await asking.answer(job.call.agent, outcome.held, job.answers)
+            job.answers.append(job.answered)
+        else:
+            job.decision = await tools.decide(outcome.held)
 
 
 @dataclass(slots=True)
@@ -47,8 +56,13 @@ class _Retries:
 
     job: Job
     waited: float = 0
-    """Seconds of rate limits so far, which count toward `maxWait`."""
+    """Seconds of rate limits and outages since the last progress, which count toward `maxWait`."""
     waits_until: float = 0
+    outages: int = 0
+    """The attempts in a row that met an outage."""
+    forgiven: int = 0
+    """The job's failures from before its last progress."""
+    fresh_starts: int = 0
 
     def wait_after(self, error: ElsabroError) -> _Wait | None:
         """Return the wait before the next attempt, if any. Raise `error` if there is no next."""
@@ -62,7 +76,11 @@ class _Retries:
             raise error
         policy = job.call.retry or job.spec.retry or _DEFAULT
         ended = run.state.steps[key].ended_at or 0
+        if error.details.get("progressed"):
+            self._start_anew(error)
         match error.code:
+            case "UNAVAILABLE" if not error.details.get("neverAnswered"):
+                return partial(waits.outage, agent, error, self._end_of_outage_wait(error, ended))
             case "BUDGET_EXCEEDED":
                 return None
             case "INVALID_OUTPUT" if job.may_ask_again:
@@ -77,14 +95,33 @@ class _Retries:
                 too_long = self.waited > run.settings.resilience.max_wait
                 if too_long or (job.has_other_provider and is_long_wait(error)):
                     raise error
-                return partial(waits.provider, agent, job.provider, error)
+                return partial(
+                    waits.provider, agent, error.details.get("provider", job.provider), error
+                )
             case "CIRCUIT_OPEN" if "state" in error.details:
                 # Finding another call's probe under way says nothing about the agent yet.
                 job.failures += error.details["state"] == "OPEN" or policy.attempts == 1
-                if job.has_fallback or job.failures >= policy.attempts:
+                if job.has_fallback or job.failures - self.forgiven >= policy.attempts:
                     raise error
                 return partial(waits.circuit, agent, error)
         job.failures += 1
-        if (delay := delay_after(policy, job.failures, error)) is None:
+        if (delay := delay_after(policy, job.failures - self.forgiven, error)) is None:
             raise error
         return partial(waits.backoff, agent, error, job.failures, ended + delay)
+
+    def _start_anew(self, error: ElsabroError) -> None:
+        """Follow an attempt that made progress. A call that is too long does so every time."""
+        self.waited = self.outages = 0
+        if error.code != "TIMEOUT" and self.forgiven < self.job.failures:
+            self.fresh_starts += 1
+            if self.fresh_starts <= _MAX_FRESH_STARTS:
+                self.forgiven = self.job.failures
+
+    def _end_of_outage_wait(self, error: ElsabroError, ended: float) -> float:
+        """Return when to try again, or raise `error` if that would be beyond `maxWait`."""
+        grown = min(2 ** min(self.outages, 10), _LONGEST_OUTAGE_WAIT_SECONDS)
+        delay = max(grown, (error.retry_after or 0) / 1000)
+        self.outages, self.waited = self.outages + 1, self.waited + delay
+        if self.waited > self.job.run.settings.resilience.max_wait:
+            raise error
+        return ended + delay

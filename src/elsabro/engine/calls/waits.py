@@ -55,6 +55,11 @@ class Waits:
         )
         return await self._sleep(agent, lambda: until - self._clock.now())
 
+    async def outage(self, agent: str, error: ElsabroError, until: float) -> bool:
+        delay = round(max(until - self._clock.now(), 0) * 1000)
+        note("outage.waiting", agent=agent, retryAfter=delay, message=error.message)
+        return await self._sleep(agent, lambda: until - self._clock.now())
+
     async def circuit(self, agent: str, error: ElsabroError) -> bool:
         """Wait until the agent's circuit would let a call through, or has opened once more."""
         every = current().run.settings.resilience.circuit_breaker.monitor_interval

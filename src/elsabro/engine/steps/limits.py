@@ -39,6 +39,8 @@ class TimeLimit:
         self._scope = current()
         self._clock = self._scope.run.clock
         self._seconds, self._idle = seconds, idle
+        self.expects_silence = False
+        """While this is true, the work counts as alive."""
         self._longest_gap = 2 * self._clock.tick
         self._elapsed = self._heard = 0.0
         """The seconds counted so far, and those that were counted at the last sign of life."""
@@ -111,6 +113,8 @@ class TimeLimit:
                 data = {"node": self._scope.node, "limitMs": self._seconds * 1000}
                 self._scope.run.emit(Note("timeout.warning", self._scope.key, data))
             left["timeout"] = self._seconds * (1 if self._warned else _WARN_AT) - self._elapsed
+        if self.expects_silence:
+            self._heard = self._elapsed
         if self._idle:
             left["idleTimeout"] = self._heard + self._idle - self._elapsed
         return left

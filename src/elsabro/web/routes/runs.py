@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from elsabro.model.agents import Message
 from elsabro.model.errors import BadInput, ErrorInfo
 from elsabro.model.events import Autonomy
 from elsabro.model.policies import Budget
@@ -48,6 +49,12 @@ class DiffQuery(Config, frozen=True):
 
 class CancelRequest(Config, frozen=True):
     reason: str | None = None
+
+
+class TellRequest(Config, frozen=True):
+    text: str
+    node: Name | None = None
+    now: bool = False
 
 
 class BoxQuery(Config, frozen=True):
@@ -111,6 +118,11 @@ async def resume_run(site: Site, id: str, body: BudgetRequest) -> Run:
 async def cancel_run(site: Site, id: str, body: CancelRequest) -> Run:
     """End a run, whichever process has it. Its work is kept."""
     return await site.project.cancel(id, body.reason)
+
+
+async def tell_run(site: Site, id: str, body: TellRequest) -> Message:
+    """Leave a message for a run's agents. The log shows when it arrives."""
+    return await site.project.tell(id, body.text, node=body.node, now=body.now)
 
 
 async def show_overview(site: Site, id: str, query: BoxQuery) -> Overview:

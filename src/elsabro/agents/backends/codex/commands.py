@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-from elsabro.agents.backends import claude_rules
+from elsabro.agents.backends.claude import rules as claude_rules
 from elsabro.agents.protocol import ToolCall
 from elsabro.model.agents import READING_TOOLS, AgentSpec, tool_name
 

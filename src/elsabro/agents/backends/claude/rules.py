@@ -1,53 +1,53 @@
-"""Claude Code's permission rules, where its own handling of them would let too much through."""
+"""Claude Code's tool names and permission rules."""
 
 import os
 import re
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-import msgspec
-from msgspec import Struct
-
 from elsabro.agents.protocol import ToolCall
 from elsabro.model.agents import tool_name
-from elsabro.model.errors import BadInput
+from elsabro.model.errors import BadInput, did_you_mean
 
+_RENAMED = {"Task": "Agent", "MultiEdit": "Edit", "LS": "Glob", "NotebookRead": "Read"}
 _INERT = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\$`])*"|\d>&\d""", re.DOTALL)
 """Stretches of a command in which no character starts another."""
 _IN_THE_PROJECT = re.compile(r"(Read|Edit)\((?!//|~|!)(\.?/)?(.+)\)")
 
 
-class _Rules(Struct):
-    deny: list[str] = []
-    ask: list[str] = []
+def canonical(tool: str) -> str:
+    """A tool or a rule under the tool's present name: `Agent` for `Task`."""
+    name = tool_name(tool)
+    return tool.replace(name, _RENAMED.get(name, name), 1)
 
 
-class _Settings(Struct):
-    permissions: _Rules = msgspec.field(default_factory=_Rules)
+def server_of(tool: str) -> str | None:
+    """`github`, for `mcp__github`, `mcp__github__*` and `mcp__github__get_issue`."""
+    return tool.split("__")[1] if tool.startswith("mcp__") else None
 
 
-def denied_in(root: Path) -> list[str]:
-    """The repository's settings are not loaded, as they can run programs. What they bar holds.
-
-    So does what they would ask about, as there is nobody to ask.
-    """
-    found = [_rules_in(root / ".claude" / f"settings{part}.json") for part in ("", ".local")]
-    written = [rule for rules in found for rule in (*rules.deny, *rules.ask)]
-    return [rule for each in written for rule in _placed(each, root)]
+def in_tool_names(server: str) -> str:
+    return re.sub(r"[^\w-]", "_", server, flags=re.ASCII)
 
 
-def _rules_in(path: Path) -> _Rules:
-    try:
-        written = path.read_text("utf-8-sig").strip()
-        return msgspec.json.decode(written or "{}", type=_Settings).permissions
-    except (FileNotFoundError, NotADirectoryError):
-        return _Rules()
-    except (OSError, ValueError, msgspec.DecodeError) as error:
-        message = f"Cannot read Claude Code's permission rules in {path}: {error}."
-        raise BadInput("AGENT_UNAVAILABLE", message, "Correct that file.") from error
+def names(tools: list[str], name: str) -> bool:
+    """True if `tools` allow every call of the tool `name`."""
+    server = server_of(name)
+    return name in tools or bool(server and {f"mcp__{server}", f"mcp__{server}__*"} & {*tools})
 
 
-def _placed(rule: str, root: Path) -> list[str]:
+def check_tools(agent: str, tools: list[str], servers: Collection[str]) -> None:
+    """Raise BadInput if a tool is of an MCP server that the project does not have."""
+    known = [*map(in_tool_names, servers)]
+    for tool in tools:
+        if (server := server_of(tool)) and server not in known:
+            message = f"The agent {agent!r} names {tool}, and .mcp.json has no server {server!r}."
+            hint = did_you_mean(server, known) or "Add the server, or take the tool out of `tools`."
+            raise BadInput("AGENT_UNAVAILABLE", message, hint)
+
+
+def placed(rule: str, root: Path) -> list[str]:
     """A path holds in the working folder, which may be a copy, and in the project itself.
 
     A leading `/` means the project only in the project's own files, and `//` is the true root.
@@ -71,6 +71,8 @@ def fits(call: ToolCall, tools: list[str], cwd: Path) -> bool:
         parts = [part.strip() for part in re.split(r"[;&|\n]+", masked.strip())]
         shapes = [re.sub(r"[: ]\*$", end, pattern) for pattern in patterns for end in ("", " *")]
         return not re.search(r"[<>(`$#]", masked) and all(_among(part, shapes) for part in parts)
+    if subject := call.input.get("subagent_type") or call.input.get("skill"):
+        return _among(subject, [part.strip() for listed in patterns for part in listed.split(",")])
     if url := call.input.get("url"):
         host = re.match(r"https?://([\w.-]+)(?::\d+)?(?:/|$)", url)
         return bool(host and _among(f"domain:{host[1]}", patterns))

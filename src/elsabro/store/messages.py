@@ -1,0 +1,26 @@
+"""The messages that people have left for a run's agents."""
+
+from msgspec import structs
+
+from elsabro.model.agents import Message
+from elsabro.model.ids import RunId
+from elsabro.store import shared
+from elsabro.store.database import Sql
+
+
+def add(db: Sql, run: RunId, message: Message) -> None:
+    shared.put(db, f"messages/{run}", message.id, message)
+
+
+def of_run(db: Sql, run: RunId) -> list[Message]:
+    """Oldest first."""
+    return sorted(shared.every(db, f"messages/{run}", Message).values(), key=lambda m: m.at)
+
+
+def mark_delivered(db: Sql, run: RunId, message: Message) -> None:
+    add(db, run, structs.replace(message, delivered=True))
+
+
+def clear(db: Sql, run: RunId) -> None:
+    for message in of_run(db, run):
+        shared.delete(db, f"messages/{run}", message.id)

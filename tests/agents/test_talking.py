@@ -1,0 +1,105 @@
+"""Messages, questions, `attach` and the budget, with agents that are plain programs."""
+
+import asyncio
+import json
+import sys
+
+import pytest
+
+import elsabro
+from elsabro.agents.backends.command import CommandBackend
+from elsabro.agents.protocol import Interactive
+from elsabro.model.errors import BadInput, Conflict
+from support.backends import sh
+
+ECHO = {"command": ["cat"], "protocol": "text", "access": "read"}
+ASKS = """
+import json, sys
+request = json.load(sys.stdin)
+if request["conversation"]:
+    print(json.dumps({"output": request["prompt"]}))
+else:
+    print(json.dumps({"question": {"text": "Tabs?", "options": ["yes", "no"]}, "conversation": "c"}))
+"""
+GATE = {"id": "gate", "type": "interrupt", "interrupt": {"type": "confirmation"}}
+
+
+def flow(workspace, agent, *nodes):
+    calls = [{"id": n, "type": "agent", "agent": "a", "prompt": "Go."} for n in ("one", "two")]
+    return workspace.write("flow.json", {"agents": {"a": agent}, "nodes": [*nodes, *calls]})
+
+
+async def test_a_message_goes_into_the_next_prompt_once_and_one_left_over_is_reported(
+    workspace, project
+):
+    run = await project.run(flow(workspace, ECHO, GATE))
+    await project.tell(run.id, "For the next.")
+    await project.tell(run.id, "For the second.", node="two")
+    await project.tell(run.id, "For no agent.", node="gate")
+    with pytest.raises(BadInput, match="no node 'tow'"):
+        await project.tell(run.id, "Lost.", node="tow")
+
+    run = await project.respond(run.interrupts[0].id, "confirm")
+    one, two = run.nodes["one"].output, run.nodes["two"].output
+    assert one.endswith("For the next.") and "second" not in one
+    assert two.endswith("For the second.") and "the next." not in two
+    assert "No agent got your message: For no agent." in workspace.cli("status").stdout
+    with pytest.raises(Conflict):
+        await project.tell(run.id, "Too late.")
+
+
+async def test_a_program_asks_and_gets_the_answer_or_is_told_to_assume_one(workspace, project):
+    path = flow(workspace, {"command": [sys.executable, "-Sc", ASKS], "access": "read"})
+    [question] = (await project.run(path)).interrupts
+    assert (question.type, question.display.content) == ("input", "- yes\n- no")
+    run = await project.respond(question.id, "submit", {"answer": "Only in Makefiles."})
+    assert run.nodes["one"].output.endswith("Tabs?\n\nThe answer: Only in Makefiles.")
+
+    run = await project.run(path, unattended=True)
+    assert "best assumption" in run.nodes["two"].output
+    assert [(r.kind, r.node, r.text) for r in run.remarks] == [
+        ("question", node, "Tabs?") for node in ("one", "two")
+    ]
+
+
+@pytest.mark.parametrize("mode", ["isolated", "inPlace"])
+async def test_edits_made_while_attached_are_the_runs(workspace, project, monkeypatch, mode):
+    def interactive(self, spec, conversation):
+        return Interactive(["sh", "-c", f"echo {conversation} > by-hand.txt"])
+
+    run = await project.run(flow(workspace, {"command": [sys.executable, "-Sc", ASKS]}), mode=mode)
+    with pytest.raises(BadInput, match="no conversation"):
+        await project.attach(run.id)
+    monkeypatch.setattr(CommandBackend, "interactive", interactive)
+    assert await project.attach(run.id, "one") == 0
+    assert [change.path for change in (await project.diff(run.id)).files] == ["by-hand.txt"]
+
+
+@pytest.mark.parametrize("declared", [{"maxUsd": 2}, {}], ids=["declared", "learnt"])
+async def test_no_call_of_a_program_starts_that_would_pass_the_limit(workspace, ledger, declared):
+    result = json.dumps({"output": "ok", "usage": {"costUsd": 2}})
+    agent = sh(f"cat >> {ledger}; echo '{result}'", access="read", **declared)
+
+    async def job(ctx):
+        if not declared:
+            await ctx.agent("a", "first")
+        await asyncio.gather(*(ctx.agent("a", name) for name in "wxyz"))
+
+    async with elsabro.open(workspace.root, config={"agents": {"a": agent}}) as project:
+        run = await project.run(job, max_usd=5)
+    assert (run.usage.cost_usd, [q.trigger for q in run.interrupts]) == (4, ["budget"])
+    assert all(0 < json.loads(line)["maxUsd"] <= 5 for line in ledger.lines)
+
+
+@pytest.mark.parametrize(
+    ("printed", "output"),
+    [
+        (rb'{"output": "cut \ud83d"}', "cut \ufffd"),
+        (b'{"output": "a\tb\xff"}', "a\tb\ufffd"),
+        (b'\x1b[2K\x1b[32m{"output": 1, "usage": {"costUsd": NaN}}\x1b[0m', 1),
+        (b'{"output": 1, "question": "its own field"}', 1),
+    ],
+)
+async def test_odd_text_stops_nothing(caller, workspace, printed, output):
+    (workspace / "printed").write_bytes(printed)
+    assert (await caller.call(sh("cat printed"))).output == output
