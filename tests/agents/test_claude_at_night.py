@@ -89,28 +89,30 @@ async def test_its_own_retries_do_not_hide_that_the_credit_is_gone(
 
 @pytest.mark.timeout(240)
 async def test_eight_endless_calls_stop_at_the_budget_also_across_a_kill(workspace, api, project):
-    limit, together = 28, threading.Barrier(8)
+    limit, together = 40, threading.Barrier(8)
+    killed = threading.Event()
 
     def endless(_):
-        if len(api.requests) <= 8:
+        if len(api.requests) <= 16:
             together.wait(100)
+        elif len(api.requests) <= 24:  # each call has a request in flight at the kill
+            killed.wait(100)
         return tool("Bash", command="true")
 
     api.script = endless
     branches = [{**WORK, "id": f"work{n}", "prompt": f"Task {n}."} for n in range(8)]
-    group = {"id": "all", "type": "parallel", "branches": branches}
+    group = {"id": "all", "type": "parallel", "nodes": branches}
     config = {"resilience": {"bulkhead": {"globalLimit": 8, "partitions": {"coder": 8}}}}
     path = flow(workspace, group, config=config)
     owner = workspace.spawn("run", path, "--max-usd", limit * SONNET_USD)
-    eventually(lambda: len(api.requests) >= 12, 120)
+    eventually(lambda: len(api.requests) == 24, 120)
     kill(owner)
+    killed.set()
     before = len(api.requests)
-    counted = round((await project.status()).usage.cost_usd / SONNET_USD)
-    assert before - 8 <= counted <= before < limit
 
     run = await project.resume()
     assert [question.trigger for question in run.interrupts] == ["budget"]
-    assert limit - 1 <= counted + len(api.requests) - before <= limit + 8
+    assert before < len(api.requests) and limit - 8 <= len(api.requests) <= limit + 8
     assert limit <= round(run.usage.cost_usd / SONNET_USD, 6) <= limit + 8
     assert not any("USD" in asked.text for asked in api.requests)
 

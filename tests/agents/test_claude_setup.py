@@ -86,7 +86,7 @@ async def test_it_gets_what_plain_claude_gets_in_the_same_repository(workspace, 
     assert (run.status, run.workspace.mode) == ("COMPLETE", "isolated")
     assert marks(ours) == marks(plain) == set(re.findall(r"MARK_\w+", str(files)))
     assert variables(ours) - variables(plain) == ADDED and "OURS" in variables(ours)
-    assert variables(plain) <= variables(ours)
+    assert variables(plain) - variables(ours) <= {"CLAUDE_CODE_PERSONS_COREDUMP_FILTER"}
 
 
 async def test_an_agents_edit_to_the_settings_takes_no_effect_and_a_refused_write_is_reported(

@@ -50,8 +50,11 @@ def test_a_subagent_file_loads_as_people_save_it(workspace, registry, saved):
     [
         ("tools:\n- Read\n- Grep", ["Read", "Grep"]),
         ("tools: [Read, Edit]\naccess: read", ["Read"]),
-        ("tools: *", ["Read", "Grep", "Glob", "Edit", "Write", "Bash"]),
-        ("tools:\ndisallowedTools: Write, Edit, Bash", ["Read", "Grep", "Glob"]),
+        ("tools: *", ["Read", "Grep", "Glob", "Skill", "AskUserQuestion", "Edit", "Write", "Bash"]),
+        (
+            "tools:\ndisallowedTools: Write, Edit, Bash, Skill",
+            ["Read", "Grep", "Glob", "AskUserQuestion"],
+        ),
         ("tools: []", []),
     ],
 )
@@ -202,3 +205,8 @@ def test_a_preset_needs_no_settings_and_drops_claudes_models(workspace, preset, 
     changed = Registry(workspace.root, convert({"agents": agents}, Settings))
     assert changed.resolve("elsabro-qa") == spec
     assert (changed.resolve(preset).backend, changed.resolve(preset).model) == (backend, "own")
+
+
+def test_an_agent_with_only_reading_tools_is_a_reader(workspace, registry):
+    workspace.write(".planning/agents/a.md", b"---\ntools: Read, Grep, WebFetch\n---\n")
+    assert registry().resolve("a").access == "read"

@@ -21,7 +21,7 @@ if request["conversation"]:
 else:
     print(json.dumps({"question": {"text": "Tabs?", "options": ["yes", "no"]}, "conversation": "c"}))
 """
-GATE = {"id": "gate", "type": "interrupt", "interrupt": {"type": "confirmation"}}
+GATE = {"id": "gate", "type": "confirmation"}
 
 
 def flow(workspace, agent, *nodes):

@@ -36,7 +36,7 @@ class Priced:
 def failure(
     kind: str = "transient", message: str = "A scripted failure.", retry_after: float | None = None
 ) -> ElsabroError:
-    """An agent's error: `transient`, `rate_limit`, `auth`, `invalid`, or any error code.
+    """An agent's error: `transient`, `unavailable`, `rate_limit`, `auth`, `invalid`, or any code.
 
     `retry_after` is in milliseconds.
     """

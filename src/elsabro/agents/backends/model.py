@@ -47,7 +47,7 @@ class ModelBackend(Backend):
             raise ElsabroError("INVALID_OUTPUT", message, "Raise `maxTokens`, or ask for less.")
         if response.finish_reason == "content_filter":
             raise failure(request.agent, "INVALID_REQUEST", "the model refused to answer.")
-        if response.finish_reason is None and not _has_reason(response):
+        if not _has_reason(response):
             raise failure(request.agent, "UNAVAILABLE", "the stream ended before the reply did.")
         if response.finish_reason == "error" or not response.text:
             raise failure(request.agent, "TRANSIENT", "the model gave no reply.")
@@ -61,8 +61,9 @@ class ModelBackend(Backend):
 
 
 def _has_reason(response: "ModelResponse") -> bool:
-    """True if the server ended the reply with a reason, if only one that the library lacks."""
-    return bool((response.provider_details or {}).get("finish_reason"))
+    """True if the server said why the reply ended. For chat completions the library assumes so."""
+    said = (response.provider_details or {}).get("finish_reason")
+    return bool(said or (response.finish_reason and response.provider_name != "openai"))
 
 
 class _Endpoint:

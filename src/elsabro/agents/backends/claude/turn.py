@@ -61,6 +61,7 @@ class Turn:
                 raise
             finally:
                 self._messages.stop()
+                self._meter.request_ended()
 
     async def _interrupt(self) -> None:
         self._stopping = True
@@ -136,8 +137,13 @@ class Turn:
     async def _before_request(self, batch: Message) -> None:
         """The tools of one reply have ended, and the next model request waits for this."""
         has_replied = any(call["tool_name"] == REPLY_TOOL for call in batch.get("tool_calls", ()))
-        if not (self._stopping or self._gate.held or has_replied):
-            await self._session.within_budget()
+        if self._stopping or self._gate.held or has_replied:
+            return
+        await self._session.within_budget()
+        if not batch.get("agent_id"):
+            self._meter.request_begins()
+            if self._session.stored:
+                await self._session.stored()
 
     def _observe(self, message: Message) -> None:
         match message:
@@ -168,6 +174,7 @@ class Turn:
                 self._messages.model_replied()
             case {"type": "message_delta", "delta": dict(delta)}:
                 self._meter.reply(self._streaming, event.get("usage") or {})
+                self._meter.request_ended()
                 if delta.get("stop_reason") == "max_tokens":
                     self._cut_off += self._text
 
