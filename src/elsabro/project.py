@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
@@ -49,7 +50,9 @@ if TYPE_CHECKING:
     from elsabro.api.run_processes import RunProcesses
     from elsabro.api.talking import Attachment
     from elsabro.model.agents import Message
+    from elsabro.model.night import Account, NightReport
     from elsabro.model.setup import Check, Initialized
+    from elsabro.night.nights import Nights, TaskList
 
 
 class RunOptions(TypedDict, total=False):
@@ -114,6 +117,13 @@ class Project:
         from elsabro.api.revisions import Revisions
 
         return Revisions(self.runtime)
+
+    @cached_property
+    def nights(self) -> "Nights":
+        """The steps that `night` is made of, and a way to stop one."""
+        from elsabro.night.nights import Nights
+
+        return Nights(self.runtime, self.programs, self.driving, self.run_processes)
 
     def run_processes(self, *, attached: bool) -> "RunProcesses":
         """A way to give each run a process of its own. An `attached` one ends with this process."""
@@ -340,6 +350,37 @@ class Project:
             claimed.emit(Note("run.rewound", data=data | {"notUndone": undone.not_undone}))
         return started
 
+    async def night(
+        self, tasks: "TaskList | None" = None, *, detach: bool = False, **options: Any
+    ) -> "NightReport":
+        """Queue the new tasks of a list, and work on all that is queued or interrupted.
+
+        `tasks` is a file, or a list of texts or maps. The `options` are the fields of
+        `NightOptions`. It returns the report when the night ends, or with `detach` at once.
+        """
+        from elsabro.model.night import NightOptions
+
+        given = argument("options", to_json(options, "options"), NightOptions)
+        nights, entries = self.nights, self.nights.read(tasks)
+        if (plan := nights.plan(entries, given)).tasks:
+            await nights.check(plan)
+            await nights.queue(entries, given)
+            await (nights.detach() if detach else nights.carry_out())
+        return await self.report()
+
+    async def report(self, *, since: str | datetime | None = None) -> "NightReport":
+        """The latest night, or what has been active `since` a time, and all else that waits."""
+        from elsabro.night import reporting, times
+
+        start = None if since is None else times.last_time(str(since), self.runtime.clock.now())
+        return reporting.report(self.runtime, start)
+
+    def account(self, run: str) -> "Account":
+        """A task's summary, caveats and assumptions, as it last gave them for a review."""
+        from elsabro.night.reporting import account_of
+
+        return account_of(self.state(run))
+
     async def cancel(self, run: str, reason: str | None = None) -> Run:
         """End a run, whichever process has it. Its work can still be pulled."""
         return await self.driving.cancel(self.find(run), reason or "It was cancelled on request.")
@@ -415,9 +456,10 @@ class Project:
         return self._read(lambda db: runs.find(db, run))
 
     def newest(self, *, unfinished: bool = False) -> RunId:
-        """Of those that were started from this workspace."""
-        statuses = UNFINISHED if unfinished else set(RunStatus)
-        run_id = self._read(lambda db: runs.latest_own(db, statuses))
+        """Of those that were started from this workspace. A queued one comes last."""
+        queued = {RunStatus.QUEUED}
+        begun = (UNFINISHED if unfinished else set(RunStatus)) - queued
+        run_id = self._read(lambda db: runs.latest_own(db, begun) or runs.latest_own(db, queued))
         if not run_id:
             message = f"There is no {'unfinished ' * unfinished}run in {self.root}."
             raise BadInput("NOT_FOUND", message, "Start one with `elsabro run FLOW`.")

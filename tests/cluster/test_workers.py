@@ -1,6 +1,7 @@
 """Remote runs, on real workers. Each test tells a long story, since servers are slow to start."""
 
 import asyncio
+import json
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ import pytest
 import elsabro
 from elsabro.web import serving
 from support import Workspace, eventually
+from support.night import ACCEPT, VERIFY, WORK, Backlog, outcomes
 from support.servers import free_port
 from support.web import Api
 
@@ -364,3 +366,26 @@ async def test_nothing_is_submitted_to_a_cluster_that_cannot_be_reached(
     assert await shell.json("runs") == []
     local = await shell.json("run", flow)
     assert (await shell.refusal("pull", local["id"]))["code"] == "NOT_REMOTE"
+
+
+async def test_a_night_outlives_a_killed_worker_and_its_branches_arrive(cluster, workspace, ledger):
+    backlog = Backlog(workspace, ledger)
+    workspace.configure(**backlog.settings, cluster=cluster.settings, sandbox=False)
+    backlog.flow(WORK | {"id": "before", "prompt": "<task>Before"}, WORK, VERIFY, ACCEPT)
+    workers = cluster.add_workers(2, "--concurrency", "1")
+    tasks = ["--task", "Hold on", "--task", "Other", "--task", "Then (after: hold)"]
+    night = workspace.spawn("night", *tasks, "--remote", "--json")
+    try:
+        holder = backlog.holder("Hold on")
+        [doomed] = [worker for worker in workers if worker.pid == holder]
+        doomed.kill()
+        backlog.holder("Hold on")
+    finally:
+        backlog.release()
+    report = json.loads(night.communicate(timeout=120)[0])
+
+    assert outcomes(report) == dict.fromkeys(["Hold on", "Other", "Then"], "verified")
+    assert all(run["remote"] for run in report["runs"])
+    assert sorted(ledger.lines) == [*["Before"] * 3, "Hold on", "Hold on", "Other", "Then"]
+    assert backlog.files_on("elsabro/other") == ["Before.md", "Other.md"]
+    assert backlog.files_on("elsabro/then") == ["Before.md", "Hold-on.md", "Then.md"]

@@ -78,6 +78,14 @@ async def test_a_real_client_drives_the_server_and_only_the_person_answers(works
         for _ in range(2):
             assert isinstance(await call("pull", run=work["id"], merge=True), str)
             assert not (workspace / "made.txt").exists()
+
+        flow = {"inputs": {"task": {}}, "nodes": [{"id": "a", "type": "set", "values": {}}]}
+        workspace.write("small.json", flow)
+        await call("night", tasks=[NASTY], flow="small.json", max_usd=0)
+        await call("night_stop")
+        task = (await call("report"))["runs"][0]
+        assert (task["title"], task["status"]) == (NASTY, "QUEUED")
+        assert "accept_verified" not in tools["night"].input_schema["properties"]
         assert (await call("pull", run=work["id"]))["files"]["added"] == ["made.txt"]
         assert "added: made.txt" in shown[-1]
 

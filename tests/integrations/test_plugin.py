@@ -56,6 +56,7 @@ async def test_it_validates_installs_and_runs_each_command(workspace, project):
     assert not (workspace / "pwned").exists()
 
     assert "round-robin" in typed(workspace, "/elsabro:collab")
+    assert "No task is queued or interrupted" in typed(workspace, "/elsabro:night")
 
     typed(workspace, f"/elsabro:interrupt respond {question.id} approve")
     assert (await project.status(question.run_id)).output == ["two words", "approve", {}]

@@ -24,7 +24,8 @@ from elsabro.model.status import ENDED, RunStatus
 from elsabro.model.text import printable
 from elsabro.model.views import Run, describe
 from elsabro.model.workspaces import Mode, Placement
-from elsabro.store import interrupts, runs
+from elsabro.processes.awake import StayAwake
+from elsabro.store import interrupts, runs, tasks
 from elsabro.store.database import Op, Sql
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class Started:
 class Driving:
     def __init__(self, runtime: Runtime, programs: Programs) -> None:
         self.cluster = Cluster()
+        self.awake = StayAwake(self._is_at_work)
         self._runtime = runtime
         self._programs = programs
         self._background: set[asyncio.Task[Run]] = set()
@@ -119,6 +121,8 @@ class Driving:
             inputs = redaction.revealed(run, run.state.inputs)
             inputs = self._programs.bind(source, inputs) if reload else inputs
             program = None
+            if not run.state.placed:
+                await self._place(run, source, inputs)
             if not run.state.remote:
                 program = self._closures.get(run.id) or self._programs.program(source, inputs)
             elif run.state.status is RunStatus.ACTIVE:
@@ -135,6 +139,19 @@ class Driving:
             raise
         return Started(run, program)
 
+    async def _place(self, run: LiveRun, source: Source, inputs: dict[str, Any]) -> None:
+        """Give a night's task its files, unless something would keep it from starting."""
+        task = self._runtime.store.read(lambda db: tasks.get(db, run.id))
+        if task is None:
+            raise runs.elsewhere(run.id)
+        if task.commit is None:
+            message = f"{run.id} starts from the result of {task.after}."
+            raise Conflict("TASK_WAITS", message, "`elsabro night` starts it once that is good.")
+        if not task.remote:
+            self._programs.program(source, inputs)
+        queue = await self._queue_for(source) if task.remote else None
+        await opening.place(run, Placement(mode="isolated", branch=True, base=task.commit), queue)
+
     async def drive(self, started: Started, *, wait: bool = False) -> Run:
         run = started.run
         if started.program is None:
@@ -143,6 +160,7 @@ class Driving:
         if run.state.source.is_nested:
             self._closures[run.id] = started.program
         self._driven.add(run)
+        self.awake.start()
         try:
             await driver.drive(run, started.program)
         finally:
@@ -150,6 +168,9 @@ class Driving:
         if run.state.over:
             self._closures.pop(run.id, None)
         return describe(run.state)
+
+    def _is_at_work(self) -> bool:
+        return any(run.state.status is RunStatus.ACTIVE for run in tuple(self._driven))
 
     async def in_background(self, started: Started, *, wait: bool = False) -> RunId:
         """Return once the run is on disk as ACTIVE, and has all that it needs of the checkout.
@@ -222,7 +243,7 @@ class Driving:
                 await (self.dispatch.follow(run_id, queue) if queue else self._pause(run_id))
             elif not (unheard and row.here) or row.status in ENDED:
                 if row.queue and row.mine:
-                    await self._fetch_branch(run_id)
+                    await self.fetch_branch(run_id)
                 return self.status(run_id)
             elif started := await self.take_up(run_id):
                 return await self.drive(started, wait=wait)
@@ -231,7 +252,7 @@ class Driving:
             if runtime.live.get(run_id) and unheard:
                 await runtime.owner.receive_signals()
 
-    async def _fetch_branch(self, run_id: RunId) -> None:
+    async def fetch_branch(self, run_id: RunId) -> None:
         """Workers cannot reach this repository, so whoever follows a run commits for them."""
         from elsabro.api.pulling import Pull
 
@@ -291,6 +312,7 @@ class Driving:
 
     async def close(self) -> None:
         """Give callbacks a while to end, and then interrupt each run that is still driven here."""
+        self.awake.close()
         if callbacks := self._runtime.callbacks:
             await asyncio.wait(callbacks, timeout=notify.NOTIFY_TIMEOUT_SECONDS)
         await asyncio.sleep(0)  # for a background task that has yet to take its first step

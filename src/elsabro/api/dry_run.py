@@ -3,7 +3,8 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -27,7 +28,7 @@ from elsabro.model.state import RunState
 from elsabro.model.status import NodeStatus
 from elsabro.model.time import Clock
 from elsabro.model.values import Json, to_json
-from elsabro.model.views import Run, node_around
+from elsabro.model.views import Run, describe, node_around
 from elsabro.store import in_memory
 
 _CODE = "INVALID_STUBS"
@@ -71,23 +72,42 @@ async def dry_run(
     autonomy: Autonomy | None = None,
 ) -> DryRun:
     """`stubs` is a map by node id, or a YAML or JSON file that holds one."""
-    root = project.runtime.root
+    async with _scratch_runtime(project.runtime) as runtime:
+        source = runtime.part(Programs).load(flow, agent, config, autonomy)
+        state = await _play(runtime, source, inputs or {}, _document(stubs))
+        return DryRun(describe(state), _path(state))
+
+
+async def rehearse(real: Runtime, source: Source, inputs: Mapping[str, Any]) -> RunState:
+    """The state that a loaded flow ends in, after a dry run with no stubs."""
+    async with _scratch_runtime(real) as runtime:
+        return await _play(runtime, source, inputs, _document(None))
+
+
+@asynccontextmanager
+async def _scratch_runtime(real: Runtime) -> AsyncIterator[Runtime]:
     with tempfile.TemporaryDirectory(prefix="elsabro-dry-run-") as empty:
         store, workspace = in_memory(), Path(empty).resolve()
-        runtime = Runtime(
-            store, root, project.runtime.config, workspace=workspace, clock=_InstantClock()
-        )
+        runtime = Runtime(store, real.root, real.config, workspace=workspace, clock=_InstantClock())
         try:
-            programs = Programs(runtime)
-            source = programs.load(flow, agent, config, autonomy)
-            source = structs.replace(source, config=merge(source.config, _QUIET))
-            runtime.test_double = _test_double(source, _document(stubs))
-            driving = Driving(runtime, programs)
-            started = await driving.begin(source, inputs or {})
-            return DryRun(await driving.drive(started), _path(started.run.state))
+            yield runtime
         finally:
             await runtime.close()
             await store.close()
+
+
+async def _play(
+    runtime: Runtime, source: Source, inputs: Mapping[str, Any], stubs: Document
+) -> RunState:
+    source = structs.replace(source, config=merge(source.config, _QUIET))
+    runtime.test_double = _test_double(source, stubs)
+    driving = Driving(runtime, runtime.part(Programs))
+    try:
+        started = await driving.begin(source, inputs)
+        await driving.drive(started)
+        return started.run.state
+    finally:
+        await driving.close()
 
 
 class _InstantClock(Clock):

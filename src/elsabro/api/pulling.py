@@ -23,6 +23,8 @@ _MAX_NAMED = 20
 
 async def diff(runtime: Runtime, state: RunState, key: str | None) -> Diff:
     """The changes of a run, or with `key` those of one of its parallel branches."""
+    if not state.placed:
+        return Diff([], [])
     storage, settings = runtime.storage, settings_for(runtime, state)
     with storage.in_use():
         workspace = StoredWorkspace(runtime, state, key or ROOT)
@@ -58,6 +60,9 @@ class Pull:
         if not state.isolated:
             message = f"{state.id} works in place, so its edits are in the checkout already."
             raise BadInput("NOT_REMOTE", message, f"See them with `elsabro diff {state.id}`.")
+        if not state.placed:
+            message = f"{state.id} has never started, so it has no work to pull."
+            raise Conflict("NO_FILES", message, f"See `elsabro status {state.id}`.")
         self._runtime, self._state, self._favour = runtime, state, favour
         self._storage = runtime.storage
         self._workspace = StoredWorkspace(runtime, state)

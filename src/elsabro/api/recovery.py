@@ -16,7 +16,7 @@ from elsabro.store.database import Sql
 
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 60
-_MAX_RESTARTS = 3
+MAX_RESTARTS = 3
 """How often one run is resumed after a crash. Whatever kills it more often would do so again."""
 _MAX_STARTING = 8
 """How many runs start at a time, since many deadlines may pass at once."""
@@ -62,10 +62,10 @@ class RecoveryService:
                 continue
             self._known_crashes.add((row.id, row.epoch))
             self._restarts[row.id] += 1
-            if self._restarts[row.id] <= _MAX_RESTARTS:
+            if self._restarts[row.id] <= MAX_RESTARTS:
                 self.schedule(row.id)
             else:
-                message = f"Its process died again after {_MAX_RESTARTS} automatic resumes."
+                message = f"Its process died again after {MAX_RESTARTS} automatic resumes."
                 hint = "Find what ends it, then resume it."
                 self._report(row.id, ElsabroError("CRASH_LOOP", message, hint))
 

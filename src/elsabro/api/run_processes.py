@@ -40,7 +40,11 @@ class Validate(Struct, frozen=True, tag=True):
     flow: str
 
 
-Request = RunRequest | Continue | Validate
+class CarryOutNight(Struct, frozen=True, tag=True):
+    """Asks for `Project.nights.carry_out`."""
+
+
+Request = RunRequest | Continue | Validate | CarryOutNight
 
 
 class Job(Struct, frozen=True):
@@ -69,6 +73,9 @@ class RunProcesses:
 
     async def continue_run(self, run: RunId) -> None:
         await self._send(Continue(run))
+
+    async def carry_out_night(self) -> None:
+        await self._send(CarryOutNight())
 
     async def flow_inputs(self, flow: str) -> list[FlowInput]:
         return msgspec.convert(await self._send(Validate(flow)), list[FlowInput])

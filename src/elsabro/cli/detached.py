@@ -12,7 +12,14 @@ import msgspec
 
 from elsabro import project as projects
 from elsabro.api.process_output import OutputCapture
-from elsabro.api.run_processes import STOP_TIMEOUT_SECONDS, Continue, Job, Reply, Validate
+from elsabro.api.run_processes import (
+    STOP_TIMEOUT_SECONDS,
+    CarryOutNight,
+    Continue,
+    Job,
+    Reply,
+    Validate,
+)
 from elsabro.cli.process import run_and_exit
 from elsabro.model.errors import ElsabroError
 from elsabro.project import Project
@@ -34,6 +41,9 @@ async def _serve(root: str, job: Job, from_parent: BinaryIO) -> int:
                 _follow_parent(from_parent, project)
             if isinstance(request, Validate):
                 reply(Reply(await project.flow_inputs(request.flow)))
+                return 0
+            if isinstance(request, CarryOutNight):
+                await project.nights.carry_out(lambda _: reply(Reply()))
                 return 0
             if isinstance(request, Continue):
                 started, wait = await project.driving.take_up(request.run), False

@@ -41,14 +41,20 @@ class Output:
         """Print a value as JSON: on one line, or indented on a terminal."""
         self.write(f"{json_text(value, indent=2 if self.terminal else -1)}\n")
 
+    @property
+    def columns(self) -> int:
+        """The terminal's width. It is 0 if there is no terminal, or one that has hung up."""
+        try:
+            return os.get_terminal_size(self.stream.fileno()).columns
+        except OSError:
+            return 0
+
     def fit(self, line: Line) -> Line:
         """Truncate a line to the terminal's width, so that a table's row does not wrap."""
-        try:
-            room = os.get_terminal_size(self.stream.fileno()).columns
-        except OSError:  # no terminal, or one that has hung up
+        if not (room := self.columns):
             return line
         parts = spans(line)
-        if not room or sum(width_of(text) for text, _ in parts) <= room:
+        if sum(width_of(text) for text, _ in parts) <= room:
             return line
         kept, room = [], room - 1
         for text, style in parts:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from elsabro.model.agents import Usage
 from elsabro.model.policies import Budget
 
-_SMALLEST_SHARE = 0.01
+SMALLEST_SHARE = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,4 +60,4 @@ def share(left: float, promised: float, takers: int) -> float:
 
     A share is kept back for whoever comes next. A call that uses its own up goes on with another.
     """
-    return max((left - promised) / (takers + 1), min(left, _SMALLEST_SHARE))
+    return max((left - promised) / (takers + 1), min(left, SMALLEST_SHARE))

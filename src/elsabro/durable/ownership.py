@@ -30,7 +30,7 @@ from elsabro.store.database import Op, Sql
 R = TypeVar("R", bound=Run)
 
 POLL_SECONDS = 0.1
-_MAX_SUMMARY_BYTES = 4096
+_MAX_SUMMARY_BYTES = 32_768
 
 
 class Owner:

@@ -11,7 +11,7 @@ from elsabro.model.ids import RunId
 from elsabro.model.state import DIED, RunState, fold
 from elsabro.model.status import RunStatus
 from elsabro.model.views import RunSummary, summarize
-from elsabro.store import Store, events, interrupts, runs
+from elsabro.store import Store, events, interrupts, runs, tasks
 from elsabro.store.database import Sql
 
 _PAGE = 1000
@@ -27,6 +27,8 @@ def current_state(
     seq, updated, state.branch = state.seq, state.updated_at, row.branch
     if state.status is RunStatus.ACTIVE and not row.live:
         state.apply(RunStopped(RunStatus.INTERRUPTED, reason=DIED))
+    if state.status is RunStatus.QUEUED:
+        state.stop = RunStopped(RunStatus.QUEUED, reason=tasks.why_queued(db, row.id))
     if state.open_questions():
         for stored in interrupts.undelivered(db, row.id):
             if outcome := stored.outcome_at(now):
@@ -46,16 +48,18 @@ def _unheard(timed_out: bool, run_id: RunId) -> str:
 def summaries(db: Sql, rows: list[runs.RunRow], now: float) -> list[RunSummary]:
     due = set(interrupts.due_runs(db, now))
     return [
-        _stored_summary(row.summary, row.branch)
+        _stored_summary(db, row.summary, row.branch)
         if row.summary and row.owner is None and row.id not in due
         else summarize(current_state(db, row, now))
         for row in rows
     ]
 
 
-def _stored_summary(stored: bytes, branch: str | None) -> RunSummary:
+def _stored_summary(db: Sql, stored: bytes, branch: str | None) -> RunSummary:
     summary = _decode_summary(stored)
     summary.workspace = msgspec.structs.replace(summary.workspace, branch=branch)
+    if summary.status is RunStatus.QUEUED:
+        summary.reason = tasks.why_queued(db, summary.id)
     return summary
 
 

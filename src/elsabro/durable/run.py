@@ -12,7 +12,7 @@ from elsabro.durable.divergence import DivergenceCheck
 from elsabro.durable.journal import Journal
 from elsabro.durable.memos import Memo
 from elsabro.durable.secrets import Secrets
-from elsabro.model.events import Event, Fact, RunStarted, RunStopped, StepFinished
+from elsabro.model.events import Event, Fact, RunQueued, RunStarted, RunStopped, StepFinished
 from elsabro.model.settings import Settings
 from elsabro.model.state import RunState
 from elsabro.model.status import RunStatus
@@ -183,7 +183,7 @@ append = Run._append
 """Add any event, also one that changes a status."""
 
 
-def change_status(run: Run, event: RunStarted | RunStopped) -> None:
+def change_status(run: Run, event: RunQueued | RunStarted | RunStopped) -> None:
     """Add the event, and keep the table of runs in step with it."""
     append(run, event)
     status = run.state.status

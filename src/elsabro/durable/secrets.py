@@ -88,6 +88,8 @@ class Secrets:
         """Add values with their names. `is_public` is slow, so it is asked once a value turns up."""
         self._is_public = cache(is_public)
         for value, name in names.items():
+            if value in self._variables:
+                continue
             taken = self._variables.values()
             choices = chain([name], (f"{name}#{number}" for number in count(2)))
             self._variables[value] = next(choice for choice in choices if choice not in taken)

@@ -39,10 +39,14 @@ async def join(ended: Awaitable[T]) -> T:
 
 
 async def park(key: str, reason: str | None = None) -> None:
-    """Wait for a person, until the question `key` is closed. It counts toward no time limit."""
+    """Wait for a person, until the question `key` is closed. It counts toward no time limit.
+
+    With no such question, the wait lasts until the run has paused and is resumed.
+    """
     scope = current()
     # At the budget no other branch could go on either, so there a branch keeps its slot.
-    at_budget = scope.run.state.questions[key].interrupt.trigger == "budget"
+    asking = scope.run.state.questions.get(key)
+    at_budget = asking is None or asking.interrupt.trigger == "budget"
     slot = None if at_budget else scope.options.slot
     with scope.options.untimed():
         async with slot.lent() if slot else nullcontext():

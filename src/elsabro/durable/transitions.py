@@ -7,7 +7,15 @@ from elsabro.durable.questions import withdraw
 from elsabro.durable.run import Run, append, change_status
 from elsabro.model.answers import STOPS
 from elsabro.model.errors import Conflict, ElsabroError
-from elsabro.model.events import RunCreated, RunRestored, RunStarted, RunStopped, Source
+from elsabro.model.events import (
+    RunCreated,
+    RunPlaced,
+    RunQueued,
+    RunRestored,
+    RunStarted,
+    RunStopped,
+    Source,
+)
 from elsabro.model.state import RunState, fold
 from elsabro.model.status import ENDED, SETTLED, RunStatus, check_change
 from elsabro.model.views import node_around
@@ -16,6 +24,17 @@ from elsabro.store import events, interrupts, runs
 
 def record_creation(run: Run, event: RunCreated) -> None:
     """Begin a new run's journal. It is stored by the first commit."""
+    append(run, event)
+
+
+def record_queueing(run: Run, source: Source | None = None) -> None:
+    """Make the run QUEUED. `source` takes the place of its flow and settings."""
+    check_change(run.id, run.state.status, RunStatus.QUEUED)
+    change_status(run, RunQueued(source))
+
+
+def record_placement(run: Run, event: RunPlaced) -> None:
+    """Give a queued run its first files."""
     append(run, event)
 
 

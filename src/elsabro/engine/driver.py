@@ -95,7 +95,8 @@ async def finish(run: LiveRun) -> None:
         if run.failure is None:
             how = run.stopped.result()
             durable.check_stop(run, how)
-            await _leave_files(run, how)
+            if run.state.placed:
+                await _leave_files(run, how)
             _report_messages(run, how)
             durable.record_stop(run, how, awaited)
     except StoreError as error:

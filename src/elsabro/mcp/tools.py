@@ -22,7 +22,7 @@ READ_ONLY = frozenset(
     {"runs", "status", "logs", "validate", "graph", "agents", "collab_list", "collab_info"}
     | {"interrupt_list", "interrupt_show", "interrupt_history", "circuit_status", "fallback_stats"}
     | {"checkpoint_list", "checkpoint_show", "checkpoint_diff", "checkpoint_verify"}
-    | {"bulkhead_status", "diff"}
+    | {"bulkhead_status", "diff", "report"}
 )
 
 
@@ -58,6 +58,36 @@ class Tools:
         options |= {"isolated": mode == "isolated", "in_place": mode == "inPlace"}
         given = msgspec.json.encode(inputs or {}).decode()
         return await self._call("run", flow, stdin=given, inputs="-", detach=not dry_run, **options)
+
+    async def night(
+        self,
+        tasks: list[str | dict[str, Any]] | None = None,
+        max_usd: float | None = None,
+        until: str | None = None,
+        parallel: int | None = None,
+        flow: str | None = None,
+        base: str | None = None,
+        retry: bool = False,
+        dry_run: bool = False,
+    ) -> Result:
+        """Queue tasks, and work on the queue in the background. Follow it with `report`.
+
+        A task is a text, or `{title, body, number, after}`. Each gets a git branch, and waits there
+        for the person's review. `until` is a time such as 07:00, after which no task starts.
+        """
+        options: dict[str, Any] = {"max_usd": max_usd, "until": until, "parallel": parallel}
+        options |= {"flow": flow, "base": base, "retry": retry}
+        options |= {"dry_run": dry_run, "detach": not dry_run}
+        listed = msgspec.json.encode(tasks).decode()
+        return await self._call("night", None if tasks is None else "-", stdin=listed, **options)
+
+    async def night_stop(self) -> Result:
+        """Halt the night. `night` goes on with it."""
+        return await self._call("night", stop=True)
+
+    async def report(self, since: str | None = None) -> Result:
+        """Show the latest night's tasks, and all else that waits for the person."""
+        return await self._call("report", since=since)
 
     async def resume(
         self, run: str | None = None, reload: bool = False, from_node: str | None = None

@@ -29,13 +29,17 @@ def parse(data: bytes, file: str, code: str) -> Document:
     if len(data) > MAX_BYTES:
         hint = "Keep data in files of its own, and have a step read them."
         raise refusal(code, [Problem(file, None, "It is larger than the limit of 10 MB.", hint)])
+    text = decode(data, file, code)
+    return parse_json(text, file, code) if file.endswith(".json") else _yaml(text, file, code)
+
+
+def decode(data: bytes, file: str, code: str) -> str:
     try:
-        text = data.decode("utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         problem = Problem(file, line, "This is not UTF-8.", "Save the file as UTF-8.")
         raise refusal(code, [problem]) from error
-    return _json(text, file, code) if file.endswith(".json") else _yaml(text, file, code)
 
 
 def map_in(document: Document, code: str, complaint: str, hint: str) -> dict[str, Any]:
@@ -54,7 +58,7 @@ def _yaml(text: str, file: str, code: str) -> Document:
     return yaml.parse(text, file, code)
 
 
-def _json(text: str, file: str, code: str) -> Document:
+def parse_json(text: str, file: str, code: str) -> Document:
     repeated: list[Problem] = []
 
     def entries(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -87,6 +87,20 @@ class RunCreated(BaseEvent, tag="run.created"):
     """None in journals of store format 1, whose runs are in place unless they are remote."""
 
 
+class RunQueued(BaseEvent, tag="run.queued"):
+    """The run waits for its turn. `source` takes the place of its flow and settings."""
+
+    source: Source | None = None
+
+
+class RunPlaced(BaseEvent, tag="run.placed"):
+    """A queued run gets the files that it begins with, which any other has from its creation."""
+
+    tree: TreeId | None
+    workspace: WorkspacePlan
+    remote: bool = False
+
+
 class RunStarted(BaseEvent, tag="run.started"):
     """An owner begins, or goes on, to drive the run."""
 
@@ -233,6 +247,8 @@ Fact = (
 
 Event = (
     RunCreated
+    | RunQueued
+    | RunPlaced
     | RunStarted
     | RunStopped
     | RunRestored

@@ -78,7 +78,7 @@ class RunState:
         self.seq = 0
         self.created_at = self.updated_at = 0.0
         self.idle = 0.0
-        """The seconds that the run has spent interrupted, failed or restored.
+        """The seconds that the run has spent queued, interrupted, failed or restored.
 
         Waits for a person do not count.
         """
@@ -86,6 +86,8 @@ class RunState:
         self.title = ""
         self.remote = False
         self.workspace = WorkspacePlan()
+        self.placed = True
+        """False for a run that was queued and has never started, and so has no files."""
         self.branch: str | None = None
         """The git branch of its result. `pull` can make one, so the table of runs has it."""
         self.kept: list[Kept] = []
@@ -151,6 +153,15 @@ class RunState:
                 self.workspace = event.workspace or WorkspacePlan(
                     "isolated" if event.remote else "inPlace"
                 )
+                if event.tree:
+                    self.first_tree = self.trees[None] = event.tree
+            case e.RunQueued():
+                self.status, self._idle_since = RunStatus.QUEUED, self.created_at
+                self.placed = self.first_tree is not None
+                if event.source:
+                    self._adopt(event.source)
+            case e.RunPlaced():
+                self.placed, self.workspace, self.remote = True, event.workspace, event.remote
                 if event.tree:
                     self.first_tree = self.trees[None] = event.tree
             case e.RunStarted():

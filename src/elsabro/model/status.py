@@ -7,6 +7,7 @@ from elsabro.model.errors import Conflict
 
 class RunStatus(StrEnum):
     INIT = "INIT"
+    QUEUED = "QUEUED"
     ACTIVE = "ACTIVE"
     PAUSED = "PAUSED"
     INTERRUPTED = "INTERRUPTED"
@@ -35,7 +36,8 @@ SETTLED = SUCCEEDED | {NodeStatus.FAILED}
 
 # A restore is no change of status: it returns to an earlier state, whatever the present one.
 _RUN_CHANGES = {
-    "INIT": "ACTIVE CANCELLED",
+    "INIT": "QUEUED ACTIVE CANCELLED",
+    "QUEUED": "QUEUED ACTIVE CANCELLED",
     "ACTIVE": "PAUSED INTERRUPTED COMPLETE FAILED CANCELLED",
     "PAUSED": "ACTIVE PAUSED CANCELLED",
     "INTERRUPTED": "ACTIVE CANCELLED",

@@ -39,7 +39,7 @@ class RunSummary(Struct, kw_only=True, rename="camel"):
     outputs: Json
     error: ErrorInfo | None
     reason: str | None
-    """Why it was cancelled or interrupted, or why it waits with no question open."""
+    """Why it was cancelled or interrupted, or why it is queued or waits with no question open."""
     degraded: list[str]
     incomplete: list[Part] = []
     """The parts that failed, or were skipped, degraded or discarded, while the run went on."""

@@ -25,6 +25,8 @@ _WITHOUT_ARGUMENTS = {
     "interrupt": ["interrupt", "list"],
     "collab": ["collab", "list"],
     "resume-work": ["resume-work"],
+    "night": ["night"],
+    "report": ["report"],
     "run": ["run", "--help"],
 }
 
@@ -54,6 +56,8 @@ async def _carry_out(given: HookInput) -> str | None:
     except ValueError as error:
         return f"elsabro did nothing, because the arguments cannot be read: {error}."
     words = [command, *arguments] if arguments else _WITHOUT_ARGUMENTS[command]
+    if command == "night" and {"--stop", "--dry-run"}.isdisjoint(words):
+        words = ["night", "--detach", *words[1:]]
     done = await launch(words, Path(given.cwd), COMMAND_TIMEOUT_SECONDS)
     outcome = "goes on in the background" if done.code is None else f"exited with {done.code}"
     printed = _quoted(f"{done.stderr}{done.stdout}".strip())

@@ -116,6 +116,12 @@ def statuses(db: Sql, ids: Collection[RunId]) -> dict[RunId, RunStatus]:
     return {id: RunStatus(status) for run in ids for id, status in db.rows(query, run)}
 
 
+def versions(db: Sql) -> dict[RunId, tuple[int, int, bool]]:
+    """Each run's epoch, its length, and whether it has an owner. Only an owned run changes unseen."""
+    rows = db.rows("SELECT id, epoch, seq, owner FROM runs")
+    return {id: (epoch, seq, owner is not None) for id, epoch, seq, owner in rows}
+
+
 def under_way(db: Sql, queue: str) -> set[RunId]:
     """The runs that those workers have, or are about to take."""
     query = "SELECT id FROM runs WHERE queue = ? AND status IN (?, ?)"

@@ -24,7 +24,7 @@ from elsabro.model.checkpoints import (
 )
 from elsabro.model.errors import BadInput, StoreError
 from elsabro.model.ids import CheckpointId, RunId, TreeId
-from elsabro.model.status import UNFINISHED
+from elsabro.model.status import UNFINISHED, RunStatus
 from elsabro.store import checkpoints, runs
 from elsabro.store.database import Sql
 
@@ -196,7 +196,7 @@ class Checkpoints:
 
 
 def _newest_in_place(db: Sql) -> RunId | None:
-    newest = runs.latest_own(db, UNFINISHED)
+    newest = runs.latest_own(db, UNFINISHED - {RunStatus.QUEUED})
     return newest if newest and not runs.get(db, newest).isolated else None
 
 

@@ -96,6 +96,9 @@ async def present(runtime: Runtime, run_id: RunId | None, workspace: str | None 
             await own.flush()
         history = history_of(runtime, run_id)
         state = fold(run_id, history)
+        if not state.placed:
+            message = f"{run_id} has never started, so it has no files."
+            raise Conflict("NO_FILES", message, f"See `elsabro status {run_id}`.")
         row = runtime.store.read(lambda db: runs.get(db, run_id))
         if not row.live:
             _note_death(state)

@@ -57,6 +57,8 @@ class LogSummary:
                 return [styled(str(event.remark), "yellow")]
             case e.RunCreated():
                 return [styled(event.source.name, "bold"), f" {_pairs(event.inputs)}"]
+            case e.RunQueued():
+                return ["The run is ", status_word("QUEUED")]
             case e.RunStarted():
                 return ["The run is ", status_word("ACTIVE")]
             case e.RunStopped():

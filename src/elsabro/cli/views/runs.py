@@ -143,6 +143,8 @@ def _next_steps(cli: Invocation, state: RunState) -> Iterator[Line]:
     status, resume = state.status, ("resume", state.id)
     if status is RunStatus.ACTIVE:
         yield cli.suggest("\nFollow it with", "logs", state.id, "--follow")
+    elif status is RunStatus.QUEUED:
+        yield cli.suggest("\nSee the night that it belongs to with", "report")
     elif status is RunStatus.FAILED:
         yield cli.suggest("\nTry again what failed with", *resume)
     elif status is RunStatus.CANCELLED:

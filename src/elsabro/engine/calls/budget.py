@@ -9,7 +9,13 @@ from elsabro.contracts.budget import Reached
 from elsabro.engine.calls.agents import agents_of
 from elsabro.engine.calls.call import Outcome
 from elsabro.engine.calls.job import Job, Proceed
-from elsabro.engine.calls.reservations import BudgetReservation, budget_of, limit_reached, price_of
+from elsabro.engine.calls.reservations import (
+    BudgetReservation,
+    budget_of,
+    limit_reached,
+    night_limit_reached,
+    price_of,
+)
 from elsabro.engine.questions import ask
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import current
@@ -17,6 +23,7 @@ from elsabro.engine.steps import gates
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import BudgetSet, Closed
 from elsabro.model.interrupts import Display, Field, Option, Question
+from elsabro.model.night import OUT_OF_MONEY
 from elsabro.model.policies import Budget
 from elsabro.model.time import Duration
 
@@ -56,6 +63,8 @@ async def with_metering(job: Job, proceed: Proceed) -> Outcome:
 async def _make_room(job: Job) -> None:
     """Return when the budget allows another call. All the branches that wait share one question."""
     run = job.run
+    if night_limit_reached(run):
+        await durable.park(current().key, OUT_OF_MONEY)
     while limit := limit_reached(run, price_of(run, job.call.agent, job.spec)):
         key = _question_key(run)
         answer = await ask(_question(limit), about=key, key=key)

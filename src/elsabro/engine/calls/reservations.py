@@ -8,12 +8,14 @@ from contextlib import asynccontextmanager
 from msgspec import structs
 
 from elsabro import durable
-from elsabro.contracts.budget import Reached, reached, share, would_reach
+from elsabro.contracts.budget import SMALLEST_SHARE, Reached, reached, share, would_reach
 from elsabro.engine.run import LiveRun
 from elsabro.model.agents import AgentSpec, Usage
 from elsabro.model.errors import ElsabroError
 from elsabro.model.events import Spent
+from elsabro.model.night import Allowance
 from elsabro.model.policies import Budget
+from elsabro.store import tasks
 
 
 def budget_of(run: LiveRun) -> Budget:
@@ -39,6 +41,16 @@ def price_of(run: LiveRun, agent: str, spec: AgentSpec) -> float:
 
 def _highest_price(run: LiveRun, agent: str) -> durable.Memo[float]:
     return run.memo(f"@price/{agent}", float)
+
+
+def _allowance(run: LiveRun) -> Allowance | None:
+    """What the run's night has left for it, if it is a task of one that is running."""
+    return run.store.read(lambda db: tasks.allowance(db, run.id)) if run.state.unattended else None
+
+
+def night_limit_reached(run: LiveRun) -> Reached | None:
+    night, spent = _allowance(run), run.state.usage.cost_usd or 0
+    return Reached("maxUsd", night.total, spent) if night and spent >= night.total else None
 
 
 class Reservations:
@@ -100,7 +112,9 @@ class BudgetReservation:
 
     def spending_limit(self) -> Reached | None:
         """The limit that allows no further model request. `maxCalls` stops no call under way."""
-        return reached(structs.replace(budget_of(self._run), max_calls=None), self._run.state.usage)
+        run = self._run
+        own = structs.replace(budget_of(run), max_calls=None)
+        return reached(own, run.state.usage) or night_limit_reached(run)
 
     def refund(self) -> None:
         """Take back the count of a call that did not start, or that its provider turned away."""
@@ -111,13 +125,17 @@ class BudgetReservation:
     def take_share(self) -> float | None:
         """Return the dollars that the call may spend, or None if there is no limit."""
         run = self._run
-        if self._spec.max_usd or (limit := budget_of(run).max_usd) is None:
+        limit, spent = budget_of(run).max_usd, run.state.usage.cost_usd or 0
+        if night := _allowance(run):
+            part = spent + max((night.total - spent) / night.sharers, SMALLEST_SHARE)
+            limit = part if limit is None else min(limit, part)
+        if self._spec.max_usd or limit is None:
             self._share = self._spec.max_usd
             return self._share
         shares = [other._share for other in self._all.counted if other._share is not None]
         slots = run.settings.resilience.bulkhead.global_limit
         takers = min(len(self._all.open) - len(shares), slots)
-        self._share = share(limit - (run.state.usage.cost_usd or 0), sum(shares), takers)
+        self._share = share(limit - spent, sum(shares), takers)
         return self._share
 
     def spent(self, usage: Usage) -> None:

@@ -42,7 +42,10 @@ def prune(db: Sql, settings: Checkpointing, now: float) -> tuple[list[Checkpoint
 
 
 def expire(db: Sql, settings: Checkpointing, now: float, *, anyones: bool = False) -> list[RunId]:
-    gone = expired_runs(db, settings, now, anyones=anyones)
+    return delete_runs(db, expired_runs(db, settings, now, anyones=anyones))
+
+
+def delete_runs(db: Sql, gone: list[runs.RunRow]) -> list[RunId]:
     for row in gone:
         events.delete(db, row.number)
         interrupts.delete(db, row.id)

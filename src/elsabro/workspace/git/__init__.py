@@ -1,6 +1,7 @@
 """All that workspaces need from git, done with git itself. Every function blocks.
 
-Basics       `command` runs git, `discovery` finds a repository, `refs` and `index` ask and edit
+Basics       `command` runs git, `discovery` finds a repository, `refs` and `index` ask and edit,
+             and `sizes` measures changes
 A workspace  `attachment` gives it repositories, by `borrowing`, with `config` and `notes`
 Its work     `work` reads and restores it, `packs` carries its objects, `delivery` hands it over,
              and `screening` leaves out the commits that hold a secret
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
         resolve,
         slug,
     )
+    from elsabro.workspace.git.sizes import diff_sizes
     from elsabro.workspace.git.work import read_work, restore_work
 
 __all__ = [
@@ -44,6 +46,7 @@ __all__ = [
     "commit_holds",
     "commit_work",
     "detach",
+    "diff_sizes",
     "hand_over",
     "has_uncommitted",
     "ignored_paths",
@@ -63,7 +66,17 @@ __all__ = [
     "tree_of_commit",
 ]
 
-_MODULES = ("discovery", "refs", "packs", "work", "attachment", "delivery", "reading", "committing")
+_MODULES = (
+    "discovery",
+    "refs",
+    "sizes",
+    "packs",
+    "work",
+    "attachment",
+    "delivery",
+    "reading",
+    "committing",
+)
 
 
 if not TYPE_CHECKING:  # or a misspelt name would pass the type check

@@ -6,7 +6,7 @@ import { html } from "../lib/html.js";
 import { Status, When } from "../parts/basics.js";
 import { Paged } from "../parts/paged.js";
 
-const STATUSES = ["ACTIVE", "PAUSED", "INTERRUPTED", "FAILED", "COMPLETE", "CANCELLED"];
+const STATUSES = ["ACTIVE", "QUEUED", "PAUSED", "INTERRUPTED", "FAILED", "COMPLETE", "CANCELLED"];
 
 export function Runs() {
   const [status, setStatus] = useState("");
