@@ -142,6 +142,17 @@ async def test_a_review_that_does_not_pass_is_flagged(develop, qa, flag, reviews
     assert len(develop.prompts("qa")) == len(develop.prompts("executor")) == reviews
 
 
+async def test_accept_shows_no_verdict_of_earlier_files(develop, workspace):
+    def edit_meanwhile(request, session):
+        [value] = Path.home().rglob("run_" + "?" * 12 + "/files/*/value")
+        value.write_text("bad")
+        return {"findings": []}
+
+    plan = planned(piece("a")) | {"refactoring": True}
+    run = await develop(writes(value="good 2"), edit_meanwhile, plan, accept_verified=True)
+    assert (run.interrupts[0].display.data["verdict"], suggested(run)) == ("failed", ["modify"])
+
+
 async def test_feedback_can_unblock_work_and_a_rejection_leaves_the_checkout(develop, workspace):
     executor = testing.InTurn(DONE | {"status": "blocked"}, writes(value="good 2"))
     run = await develop(executor)

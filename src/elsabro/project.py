@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +25,7 @@ from elsabro.engine.runtime import Runtime
 from elsabro.engine.test_double import TestDouble
 from elsabro.garbage import collected_less_often
 from elsabro.model.checkpoints import Pulled
-from elsabro.model.errors import BadInput, ElsabroError
+from elsabro.model.errors import BadInput, ElsabroError, StoreError
 from elsabro.model.events import Autonomy, Event, Note, Source
 from elsabro.model.flows import Available, FlowInput
 from elsabro.model.ids import RunId
@@ -467,7 +467,19 @@ class Project:
 
     async def status(self, run: str | None = None, *, at: int | None = None) -> Run:
         """A run, by default the newest, as it is now or as it was after event number `at`."""
-        return describe(self.state(run, at=at))
+        state = self.state(run, at=at)
+        if at is None:
+            await self.notice_edits(state)
+        return describe(state)
+
+    async def notice_edits(self, state: RunState) -> None:
+        """Drop a state's evidence if a person has edited the workspace since the run stopped."""
+        can_be_edited = state.isolated and not (state.over or state.status is RunStatus.ACTIVE)
+        if can_be_edited and state.evidence and state.trees.get(None):
+            from elsabro.api.pulling import notice_edits
+
+            with suppress(StoreError):  # a damaged file must not hide the run
+                await notice_edits(self.runtime, state)
 
     def state(self, run: str | None = None, *, at: int | None = None) -> RunState:
         """Like `status`, with every step."""

@@ -1,12 +1,14 @@
 """The `verify` node in flow files, with checks that are shell scripts."""
 
+from pathlib import Path
+
 import pytest
 
 import elsabro
 from elsabro import testing
 from support import eventually
 from support.cli import Shell
-from support.flows import problems
+from support.flows import answer, problems
 
 FLOW = """
 inputs: {test: {type: string, default: ""}, edit: {type: string}}
@@ -100,3 +102,27 @@ async def test_a_script_stands_in_for_the_checks(shell, ledger):
     async with testing.open(shell.workspace.root, script) as project:
         run = await project.run("flow.yaml", {"edit": "touch new"})
     assert (run.verdict, ledger.lines) == ("attention", ["test"]), "only the baseline ran"
+
+
+async def test_an_edit_in_the_workspace_of_a_waiting_run_ends_its_verdict(shell, workspace):
+    workspace.write("flow.yaml", FLOW + "  - {id: accept, type: approval}\n")
+    run = await shell.run("flow.yaml", inputs={"edit": "echo Hello > README.md"})
+    async with elsabro.open(workspace.root) as project:
+        assert (await project.status(run.id)).verdict == "verified"
+        Path(run.workspace.path, "app.txt").write_text("bad")
+        assert (await project.status(run.id)).verdict is None
+        await project.pull(run.id)
+    shown = (await Shell()("status", "-C", workspace.root)).stdout
+    assert "No verdict" in shown and "is merged into your checkout" in shown
+
+
+async def test_work_is_not_verified_as_the_answer_to_a_conflict_leaves_it(shell, workspace):
+    workspace.write("flow.yaml", FLOW + "  - {id: accept, type: approval}\n")
+    run = await shell.run("flow.yaml", inputs={"edit": "echo Hello > README.md"})
+    workspace.write("README.md", "Mine\n")
+    async with elsabro.open(workspace.root) as project:
+        run = await answer(project, run, "approve")
+        assert run.verdict == "verified"
+        run = await answer(project, run, "ours")
+    assert (run.status, run.verdict) == ("COMPLETE", "attention")
+    assert [flag.code for flag in run.evidence.flags] == ["UNCHECKED"]

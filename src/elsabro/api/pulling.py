@@ -41,6 +41,15 @@ async def diff(runtime: Runtime, state: RunState, key: str | None) -> Diff:
         return await storage.in_thread(patches.diff, storage.trees, before, after)
 
 
+async def notice_edits(runtime: Runtime, state: RunState) -> None:
+    """Add to a stopped run's state what a person has edited in its workspace. Nothing is stored."""
+    storage = runtime.storage
+    with storage.in_use():
+        seen, _ = await StoredWorkspace(runtime, state).look(settings_for(runtime, state))
+        if await storage.in_thread(storage.trees.changed_files, state.trees[None], seen):
+            state.trees[None] = seen
+
+
 async def delivery_status(runtime: Runtime, state: RunState) -> DeliveryStatus:
     """Compare the files that a run's steps left with its first ones, and with those delivered."""
     workspace, storage = StoredWorkspace(runtime, state), runtime.storage

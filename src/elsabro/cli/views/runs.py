@@ -43,6 +43,8 @@ async def report(
         cli.show(shown, lambda _: ())
         return
     state, history = project.recount(run_id, at=at)
+    if at is None:
+        await project.notice_edits(state)
     run = describe(state)
     lines = [*overview(cli, StepTree(state, history), run, outputs, at=at)]
     if at is None:
@@ -78,6 +80,8 @@ def overview(
     if run.title != run.flow:
         yield f"  {run.title}"
     yield from (cli.out.fit(["  ", *line]) for line in draw(tree, _HEIGHT, now))
+    if state.gathered and not state.evidence and state.status is not RunStatus.ACTIVE:
+        yield styled("\nNo verdict: the files have changed since they were checked.", "yellow")
     yield from ending(cli, run, outputs)
 
 

@@ -17,6 +17,7 @@ from elsabro.engine.steps import gates
 from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.errors import ElsabroError, StoreError
 from elsabro.model.events import FilesChanged, Note
+from elsabro.model.evidence import Declarations, Flag
 from elsabro.model.ids import TreeId
 from elsabro.model.interrupts import Display, Option, Question
 from elsabro.model.time import Duration
@@ -25,6 +26,9 @@ from elsabro.workspace import git
 from elsabro.workspace.trees import shown
 
 _MOVED = "CHECKOUT_MOVED"
+_UNCHECKED = Flag(
+    "UNCHECKED", "A conflict with your checkout was resolved after the checks had run."
+)
 
 
 class Delivery:
@@ -107,6 +111,8 @@ class Delivery:
                 if merged.conflicts:
                     run.storage.keep(run, merged.ours)
                     return Unmerged(old, merged.ours, new)
+                if old != base:
+                    self._flag_unchecked()
                 await workspace.hand_over_git(self._checkout, advance=True)
                 await move_unstorable(workspace, self._checkout)
                 files = await run.storage.in_thread(
@@ -133,6 +139,13 @@ class Delivery:
             edited = run.storage.differ(work, await workspace.work())
             return await self._to_checkout() if edited else True
         return True
+
+    def _flag_unchecked(self) -> None:
+        """The answer to a conflict decided what the checkout got, and no check has seen that."""
+        gathered, evidence = self._run.state.gathered, self._run.state.evidence
+        if gathered and evidence and _UNCHECKED not in evidence.flags:
+            flagged = evidence.declaring(Declarations(blocked=evidence.reason, flags=[_UNCHECKED]))
+            self._run.emit(structs.replace(gathered, evidence=flagged))
 
     def _has_moved(self, start: GitPosition, now: GitPosition) -> bool:
         if now.operation or now.branch != start.branch:
