@@ -148,3 +148,11 @@ async def test_an_editing_tool_reaches_neither_the_checkout_nor_another_workspac
     acp = {"backend": "acp", "command": [*FAKE_ACP, json.dumps([edits, [["echo"]]])]}
     await person.run(agent("edit", "Go.", agent="acp"), agents={"acp": acp})
     assert person.sh("git status -s") == "?? own" and not (other / "stray").exists()
+
+
+async def test_a_file_above_the_workspace_is_kept_and_not_left_for_the_next_run(person):
+    first = await person.run(shell("write", "echo report > ../report"), mode="isolated")
+    [kept] = first.kept
+    assert Path(kept.folder, "report").read_text() == "report\n"
+    second = await person.run(shell("look", "test ! -e ../report"), mode="isolated")
+    assert second.status == "COMPLETE"

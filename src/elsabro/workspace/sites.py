@@ -64,6 +64,13 @@ class Site:
         self.scan_memory = home / "scan"
         self.dependency_record = home / "dependencies"
 
+    def strays(self) -> list[str]:
+        """What lies in `files` beside the workspace, once git is detached: steps wrote it to `..`."""
+        if self.files.is_symlink():  # what lies beyond a link is not ours
+            return []
+        own = self.path.relative_to(self.files).parts[0]
+        return sorted(entry.name for entry in self.files.iterdir() if entry.name != own)
+
     def stamp(self) -> Stamp | None:
         with suppress(OSError, msgspec.DecodeError):
             stamp = msgspec.json.decode((self.home / "stamp").read_bytes(), type=Stamp)

@@ -162,6 +162,7 @@ async def release(run: LiveRun, site: Site, folder: Folder, stamp: Stamp, *, kee
         if keep:
             paths = [*_unversioned(run, folder, scan), *repositories]
             await keeping.keep_changed(run, site, stamp, paths)
+            await keeping.keep_strays(run, site, stamp)
         site.unseal()
         if stamp.intact and sites.has_room() and not await storage.in_thread(site.is_occupied):
             litter = [*map(os.fsdecode, scan.ignored), *_excluded(run, scan.tree), *repositories]
@@ -180,4 +181,6 @@ def _clean(site: Site, paths: list[str]) -> None:
     for place in (site.path / path for path in paths):
         if place.parent.resolve() == place.parent:  # nothing is removed through a link
             remove_tree(place)
+    for name in site.strays():
+        remove_tree(site.files / name)
     dependencies.release(site.path, site.dependency_record)

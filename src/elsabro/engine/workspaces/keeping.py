@@ -37,6 +37,11 @@ async def keep_outside(run: LiveRun, site: Site, stamp: Stamp) -> None:
         await _keep(run, stamp, top, made, "-outside")
 
 
+async def keep_strays(run: LiveRun, site: Site, stamp: Stamp) -> None:
+    """Keep what steps wrote to the folder above the repository."""
+    await _keep(run, stamp, site.files, site.strays(), "-above")
+
+
 async def _keep(run: LiveRun, stamp: Stamp, source: Path, paths: list[str], suffix: str) -> None:
     """Move paths to the run's own folder. After a crash, the rest goes to the same place."""
     if not paths:
