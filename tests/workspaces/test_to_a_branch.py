@@ -153,3 +153,9 @@ async def test_three_runs_at_once_see_none_of_each_others_files(person, tmp_path
         assert run.nodes["edit"].output == f"?? {run.id}\n"
         assert person.sh(f"git diff --name-only main {run.workspace.branch}") == run.id
     assert person.state() == before
+
+
+async def test_the_commit_names_no_step_that_was_skipped(person):
+    skipped = agent("never", "true") | {"condition": "false"}
+    await person.run(agent("edit", "touch new"), skipped, branch="result")
+    assert "Steps: edit." in person.sh("git log -1 --format=%B result")

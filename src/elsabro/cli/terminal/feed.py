@@ -7,7 +7,7 @@ from contextlib import suppress
 from elsabro.cli.lines import Line, brief, duration, plural, status_word, styled
 from elsabro.cli.views.notices import Notice, notice_of
 from elsabro.cli.views.questions import outcome
-from elsabro.cli.views.step_tree import StepTree
+from elsabro.cli.views.step_tree import StepTree, is_bookkeeping
 from elsabro.cli.views.steps import name_of
 from elsabro.model import events as e
 from elsabro.model.errors import BadInput
@@ -90,6 +90,8 @@ class Feed:
         """Render a step's start or end, rate-limited so that tiny steps cannot flood the output."""
         step = tree.state.steps.get(event.key)
         if step is None or not step.node:
+            return
+        if is_bookkeeping(step.kind, step.node) and not getattr(event, "error", None):
             return
         if self._allowance < 1:
             self._unlisted += isinstance(event, e.StepFinished)

@@ -35,7 +35,7 @@ class Children:
     failed: dict[str, None] = field(default_factory=dict)
 
 
-def _is_bookkeeping(kind: str, node: str | None) -> bool:
+def is_bookkeeping(kind: str, node: str | None) -> bool:
     """True for a `set` node whose id begins with `_`. The tree shows one only if it fails."""
     return kind == "set" and str(node).startswith("_")
 
@@ -56,7 +56,7 @@ class StepTree:
         self._children: defaultdict[str, Children] = defaultdict(Children)
         self._planned: defaultdict[str | None, list[e.NodeOutline]] = defaultdict(list)
         for node in state.source.outline.nodes if state.source.outline else ():
-            if not _is_bookkeeping(node.type, node.id):
+            if not is_bookkeeping(node.type, node.id):
                 self._planned[node.parent].append(node)
         for step in state.steps.values():
             if step.node:
@@ -90,7 +90,7 @@ class StepTree:
                     self.actions[step.key] = _WAITS[event.name]
 
     def _place(self, step: Step) -> None:
-        if _is_bookkeeping(step.kind, step.node) and step.status is not NodeStatus.FAILED:
+        if is_bookkeeping(step.kind, step.node) and step.status is not NodeStatus.FAILED:
             return
         parent = node_around(self.state, parent_of(step.key))
         children = self._children[parent.key if parent else _TOP]

@@ -12,7 +12,7 @@ from elsabro.model.errors import BadInput, Conflict
 from elsabro.model.ids import TreeId
 from elsabro.model.settings import Settings
 from elsabro.model.state import RunState
-from elsabro.model.status import SUCCEEDED
+from elsabro.model.status import NodeStatus
 from elsabro.model.text import printable
 from elsabro.model.workspaces import GitWork
 from elsabro.store import checkpoints, runs, shared
@@ -27,6 +27,7 @@ _KIND = "result-branch"
 _LAST_READ = "commit-files"
 _MAX_SUBJECT = 72
 _MAX_NODES = 20
+_RAN = (NodeStatus.COMPLETE, NodeStatus.DEGRADED)
 
 
 class Tip(Struct, frozen=True):
@@ -222,7 +223,7 @@ def check_new(checkout: Path, name: str, taken: frozenset[str] = frozenset()) ->
 def _message(state: RunState) -> str:
     title = printable(state.title)
     subject = title if len(title) <= _MAX_SUBJECT else f"{title[: _MAX_SUBJECT - 1].rstrip()}…"
-    done = (step for step in state.steps.values() if step.status in SUCCEEDED)
+    done = (step for step in state.steps.values() if step.status in _RAN)
     nodes = [*dict.fromkeys(s.node for s in done if s.node and s.kind in ("agent", "shell"))]
     steps = f"Steps: {printable(', '.join(nodes[-_MAX_NODES:]))}." if nodes else ""
     made_by = f"Made by the elsabro flow {printable(state.source.name)}, in {state.id}."
