@@ -115,6 +115,22 @@ async def test_a_key_in_an_input_reaches_later_steps_and_repeats_none(
     assert KEY not in stored(repository)
 
 
+async def test_a_key_in_an_input_is_in_nothing_that_steers_the_run(repository):
+    call = {"type": "agent", "agent": "coder", "prompt": "Use {{ inputs.key }}."}
+    each = {"id": "each", "type": "foreach", "items": "{{ [inputs.key, 'b'] }}"}
+    nodes = [
+        {"id": "first", **call, "fallback": {"strategies": [{"type": "cached"}]}},
+        {"id": "second", **call, "continue": "first"},
+        each | {"nodes": [{"id": "inner", **call, "prompt": "{{ item }}"}]},
+        {"id": "ask", "type": "approval", "display": {"title": "Keep {{ inputs.key }}?"}},
+    ]
+    flow = {"inputs": {"key": {}}, "agents": {"coder": repository.agent("cat")}, "nodes": nodes}
+    async with elsabro.open(repository.root) as project:
+        run = await project.run(repository.workspace.write("flow.json", flow), {"key": KEY})
+    assert run.status == "PAUSED", run.error
+    assert KEY not in stored(repository) + json.dumps(plain(run))
+
+
 @pytest.mark.parametrize(
     ("name", "value", "withheld", "redacted"),
     [

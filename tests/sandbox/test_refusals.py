@@ -8,6 +8,7 @@ import pytest
 
 import elsabro
 from elsabro.processes.sandbox import landlock
+from support import eventually
 
 WORK = {"id": "work", "type": "agent", "agent": "coder", "prompt": "Work."}
 
@@ -96,9 +97,9 @@ async def test_in_place_the_checkout_is_the_workspace(repository, forbidden):
 
 async def test_a_link_in_place_of_a_writable_folder_opens_nothing(repository, home):
     swap = f"mkdir -p out; [ -L out/inner ] || ln -s {home} out/inner; "
-    config = {"sandbox": {"write": ["out/inner"]}}
+    config = {"sandbox": {"write": ["out/inner"], "read": ["out/inner/.ssh"]}}
     for _ in range(2):
-        attempt = {"home": f"{swap} touch {home}/new"}
+        attempt = {"home": f"{swap} touch {home}/new", "key": "cat ~/.ssh/id_ed25519"}
         assert await repository.allowed(attempt, config, mode="inPlace") == set()
 
 
@@ -154,6 +155,23 @@ async def test_a_test_that_an_agent_wrote_is_confined_and_so_is_the_setup_on_its
     assert [check.exit_code for check in run.evidence.checks] == [0]
     assert set((home / "setups").read_text().split()) == {"0"}
     assert (home / "notes.txt").read_text() == "made up\n"
+
+
+async def test_must_pass_is_confined(repository, home):
+    node = WORK | {"mustPass": {"run": f"! touch {home}/new"}}
+    run = await repository.flow([node], {"agents": {"coder": repository.agent("echo ok")}})
+    assert (run.status, (home / "new").exists()) == ("COMPLETE", False)
+
+
+def test_a_temporary_folder_goes_when_its_owner_is_killed(repository, workspace, home):
+    (told := home / "told").touch()
+    agent = repository.agent(f"echo $TMPDIR > {told}; exec sleep 600")
+    workspace.configure(agents={"coder": agent}, sandbox={"write": ["~/told"]})
+    owner = workspace.spawn("run", workspace.write("flow.json", {"nodes": [WORK]}))
+    folder = eventually(told.read_text).strip()
+    assert os.path.isdir(folder)
+    owner.kill()
+    eventually(lambda: not os.path.exists(folder))
 
 
 async def test_a_temporary_folder_ends_with_its_process(repository):

@@ -15,7 +15,7 @@ from elsabro.model.events import Note, Source
 from elsabro.model.sandbox import SandboxSettings
 from elsabro.model.settings import Settings
 from elsabro.processes.sandbox import Policy, Sandbox, defaults, why_unavailable
-from elsabro.processes.sandbox.policy import is_within, outermost, resolved
+from elsabro.processes.sandbox.policy import is_within, leads_out, outermost, resolved
 from elsabro.store.location import git_folder
 from elsabro.workspace.env_files import env_files
 from elsabro.workspace.git.discovery import repository_at
@@ -94,7 +94,8 @@ def _sandbox(
     write = (*resolved(outermost(writable)), *defaults.devices())
     # A folder is opened whole, or files that are made in it could not be read back.
     hide += tuple(path for path in private if not Policy(write).can_write(path))
-    policy = Policy(write, hide, resolved([*needs.read, *state, *_places(run, added.read)]))
+    shown = [*needs.read, *state, *_places(run, added.read)]
+    policy = Policy(write, hide, resolved(p for p in shown if not leads_out(p, writable)))
     passed, repository = (*needs.env, *added.env), workspace_around(folder)
     return Sandbox(policy, cache, resolved(opened), passed, repository, needs.state)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,3 +44,11 @@ def outermost(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     """
     names = dict.fromkeys(map(os.path.abspath, paths))
     return [a for a in names if not any(a != b and is_within(a, b) for b in names)]
+
+
+def leads_out(path: Path, writable: Iterable[Path]) -> bool:
+    """True if a path leaves a writable folder through a link, which a process may have put there."""
+    around = [folder for folder in writable if folder in path.parents]
+    return bool(around) and not Policy(resolved(outermost(around))).can_write(
+        os.path.realpath(path)
+    )

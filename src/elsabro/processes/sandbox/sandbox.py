@@ -68,7 +68,7 @@ class Sandbox:
         with ExitStack() as stack:
             if pnpm.is_used_in(cwd) and env.get("PNPM_HOME") == str(self.cache / "pnpm"):
                 env |= pnpm.variables(store := self.cache / "pnpm/store")
-                if self.repository:
+                if self.repository and self.policy.can_write(os.path.realpath(cwd)):
                     stack.enter_context(pnpm.using_store(cwd, store))
             env |= own
             env |= tools.git_settings(env.get("GIT_CONFIG_COUNT") or "", self.repository)
