@@ -13,7 +13,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 def keys_of(schema, definitions, path=()):
     """Each setting, with NAME for a key that the user chooses."""
-    schema = schema.get("anyOf", [schema])[0]
+    schema = max(schema.get("anyOf", [schema]), key=lambda choice: "$ref" in choice)
     schema = definitions[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
     inner = schema.get("properties", {})
     if schema.get("additionalProperties") and path[-1] != "NAME":
