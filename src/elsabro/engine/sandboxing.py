@@ -15,13 +15,14 @@ from elsabro.model.events import Note, Source
 from elsabro.model.sandbox import SandboxSettings
 from elsabro.model.settings import Settings
 from elsabro.processes.sandbox import Policy, Sandbox, defaults, why_unavailable
-from elsabro.processes.sandbox.policy import is_within, leads_out, outermost, resolved
+from elsabro.processes.sandbox.policy import leads_out, outermost, resolved
 from elsabro.store.location import git_folder
 from elsabro.workspace.env_files import env_files
 from elsabro.workspace.git.discovery import repository_at
 from elsabro.workspace.untrusted import workspace_around
 
-_SCRATCH_FOLDERS = ("/tmp", "/dev/shm")
+_SCRATCH_FOLDERS = resolved(["/tmp", "/dev/shm"])
+_OUR_CODE = resolved([sys.prefix, __file__])
 
 
 def require_if_unattended(source: Source, settings: Settings) -> None:
@@ -86,11 +87,10 @@ def _sandbox(
 
     hide = (*defaults.hidden(), *resolved(_places(run, added.hide)))
     private = resolved(_private(run, folder))
-    protected = (*hide, *private, *resolved([checkout, sites.folder, sys.prefix, __file__]))
-    scratch = [s for s in resolved(_SCRATCH_FOLDERS) if not any(is_within(p, s) for p in protected)]
+    scratch = _scratch_without([*hide, *private, *resolved([checkout, sites.folder])])
     state = needs.state.writable if needs.state else []
     opened = [*links, *_places(run, added.write)]
-    writable = [*own, *opened, cache, *needs.folders, *state, *map(Path, scratch)]
+    writable = [*own, *opened, cache, *needs.folders, *state, *scratch]
     write = (*resolved(outermost(writable)), *defaults.devices())
     # A folder is opened whole, or files that are made in it could not be read back.
     hide += tuple(path for path in private if not Policy(write).can_write(path))
@@ -98,6 +98,12 @@ def _sandbox(
     policy = Policy(write, hide, resolved(p for p in shown if not leads_out(p, writable)))
     passed, repository = (*needs.env, *added.env), workspace_around(folder)
     return Sandbox(policy, cache, resolved(opened), passed, repository, needs.state)
+
+
+def _scratch_without(protected: list[str]) -> list[Path]:
+    """The system's folders for temporary files, but for one that holds something to protect."""
+    paths = [*protected, *_OUR_CODE]
+    return [Path(s) for s in _SCRATCH_FOLDERS if not any(map(Policy((s,)).can_write, paths))]
 
 
 def _own_folders(run: LiveRun, folder: Path) -> list[Path]:

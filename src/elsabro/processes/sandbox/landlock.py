@@ -36,7 +36,8 @@ _CAPABILITY_FORMAT = 0x20080522
 _KEPT_CAPABILITIES = sum(1 << bit for bit in (0, 1, 3, 4, 5, 6, 7, 10))
 """Root may still ignore files' owners, become another user and bind a low port."""
 
-_libc = ctypes.CDLL(None, use_errno=True)
+_libc = ctypes.PyDLL(None, use_errno=True)
+"""These calls take microseconds, which is less than handing the interpreter's lock over."""
 
 
 @cache
@@ -96,7 +97,7 @@ def _readable(policy: Policy) -> Iterator[str]:
         elif path not in listed:
             listed.add(path)
             with suppress(OSError), os.scandir(path) as entries:
-                todo += [entry.path for entry in entries if entry.path not in hidden]
+                todo += [e.path for e in entries if e.path not in hidden and not e.is_symlink()]
 
 
 def _allow(ruleset: int, path: str, rights: int, folder_rights: int = 0) -> None:

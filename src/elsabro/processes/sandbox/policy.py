@@ -19,7 +19,7 @@ class Policy:
     read: tuple[str, ...] = ()
 
     def can_write(self, path: str) -> bool:
-        return any(is_within(path, folder) for folder in self.write)
+        return any(is_within(path, folder) for folder in self.write if path.startswith(folder))
 
     def can_read(self, path: str) -> bool:
         def depth(folders: Iterable[str]) -> int:
