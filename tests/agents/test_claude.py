@@ -11,7 +11,7 @@ from elsabro.agents.backends.claude import rules as claude_rules
 from elsabro.agents.protocol import ToolCall
 from elsabro.model.agents import Usage
 from elsabro.model.errors import BadInput, ElsabroError
-from support.backends import alive, cancel, soon
+from support.backends import Inbox, alive, cancel, soon
 from support.scripted_api import SONNET_USD, Fault, Turn, say, tool
 
 CLAUDE = {"backend": "claude", "model": "sonnet"}
@@ -295,3 +295,39 @@ async def test_from_a_copy_it_cannot_edit_the_original(caller, api, workspace, t
     await caller.call(CLAUDE)
     assert (copy / "a").exists() and not (workspace / "a").exists()
     assert f"a copy of the project {workspace.root}" in api.requests[0].text
+
+
+async def test_a_message_follows_the_running_tool_and_never_undoes_a_held_call(caller, api, ledger):
+    def judge(call):
+        caller.inbox.tell("Use okapis." if call.input["command"] == "sleep 1" else "And zebras.")
+        return "allow" if call.input["command"] == "sleep 1" else "hold"
+
+    def script(asked):
+        if asked.turn == 1:  # the message is queued while the model is still replying
+            loop.call_soon_threadsafe(caller.inbox.tell, "And giraffes.")
+        return [tool("Bash", command="sleep 1"), held_turn, say("Done.")][asked.turn]
+
+    loop, held_turn = asyncio.get_running_loop(), tool("Bash", command=f"echo ran >> {ledger}")
+    api.script, caller.judge = script, judge
+    held = (await caller.call(CLAUDE)).held
+    assert caller.inbox.arrived == ["Use okapis."] and "okapis" in api.requests[1].text
+    caller.judge, caller.inbox = lambda call: "allow", Inbox()
+    assert (await caller.call(CLAUDE, continues=held)).output == "Done."
+    assert ledger.lines == ["ran"] and len(api.requests) == 3
+
+
+async def test_a_subagent_is_counted_and_checked_and_cannot_be_held(caller, api, ledger):
+    task = {"description": "Help", "prompt": "Be a subagent.", "subagent_type": "general-purpose"}
+
+    def script(asked):
+        is_subagent = "Do it." not in asked.text
+        first = (
+            tool("Bash", command=f"echo ran >> {ledger}") if is_subagent else tool("Agent", **task)
+        )
+        return say("Done.") if asked.turn else first
+
+    api.script = script
+    caller.judge = lambda call: "hold" if call.name == "Bash" else "allow"
+    assert (await caller.call({**CLAUDE, "tools": ["Task", "Bash"]})).output == "Done."
+    assert ledger.lines == [] and "a subagent cannot wait" in api.requests[2].text
+    assert caller.usage == Usage(0, 4 * SONNET_USD, 4000, 400)

@@ -107,3 +107,16 @@ async def test_a_success_without_the_value_is_asked_for_again(workspace, api, pr
     schema = {"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}}}
     run = await project.run(write_flow(workspace, {**WORK, "output": schema}))
     assert run.output == {"said": {"n": 1}}
+
+
+async def test_a_call_stopped_at_the_budget_goes_on_and_its_last_reply_counts_whatever_it_cost(
+    workspace, api, project
+):
+    turns = iter([tool("Bash", command="echo $((6 * 7))th")] * 2 + [structured({"n": 1})])
+    api.script = lambda _: next(turns)
+    path = write_flow(workspace, {**WORK, "output": {"type": "object"}})
+    run = await project.run(path, max_usd=1.5 * SONNET_USD)
+    assert (run.status, run.usage.cost_usd) == ("PAUSED", 2 * SONNET_USD)
+    run = await project.resume(max_usd=2.5 * SONNET_USD)
+    assert (run.output, run.usage.cost_usd) == ({"said": {"n": 1}}, pytest.approx(3 * SONNET_USD))
+    assert "42th" in api.requests[-1].text

@@ -39,6 +39,7 @@ async def test_the_program_reads_one_request_in_the_working_folder(workspace):
         "attempt": 1,
         "isFallback": False,
         "conversation": None,
+        "maxUsd": 12.5,
     }
     assert f"/{run.id}/" in (workspace / "here").read_text()
 

@@ -106,7 +106,12 @@ def test_nothing_stands_in_for_a_result_that_is_missing_or_broken(workspace, pri
     assert outcome(workspace, printed) == {"code": "INVALID_OUTPUT"}
 
 
-@pytest.mark.parametrize("value", ["[1e999]", '["\\ud83d"]', "[" * 400 + "]" * 400], ids=len)
+@pytest.mark.parametrize("value", ["[1e999]", "[" * 400 + "]" * 400], ids=len)
 def test_a_value_that_cannot_be_stored_as_it_is_fails_the_call(workspace, value):
     ended = outcome(workspace, value, {"type": "array"}, protocol="text")
     assert ended == {"code": "INVALID_OUTPUT"}
+
+
+def test_half_a_character_in_a_value_is_replaced(workspace):
+    ended = outcome(workspace, '["\\ud83d"]', {"type": "array"}, protocol="text")
+    assert ended == {"reply": ["\ufffd"]}

@@ -103,3 +103,14 @@ async def test_no_call_of_a_program_starts_that_would_pass_the_limit(workspace, 
 async def test_odd_text_stops_nothing(caller, workspace, printed, output):
     (workspace / "printed").write_bytes(printed)
     assert (await caller.call(sh("cat printed"))).output == output
+
+
+def test_status_names_the_agent_of_a_fallback(workspace):
+    agents = {"a": sh("exit 1", access="read"), "rescuer": ECHO}
+    fallback = [{"type": "alternative_agent", "agent": "rescuer"}]
+    node = {"id": "n", "type": "agent", "agent": "a", "prompt": "Go.", "retry": {"attempts": 1}}
+    path = workspace.write(
+        "flow.json", {"agents": agents, "nodes": [node | {"fallback": fallback}]}
+    )
+    workspace.cli("run", path)
+    assert "alternative_agent rescuer" in workspace.cli("status").stdout

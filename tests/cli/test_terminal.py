@@ -227,3 +227,20 @@ def test_a_secret_that_is_printed_beside_the_live_tree_is_redacted(terminal, wor
     screen.answers("? token", "hunter2", ENTER)
     assert "got [secret]" in screen.ends(0)
     assert "hunter2" not in screen.raw
+
+
+def test_the_live_view_takes_a_message_for_the_agents(terminal, workspace):
+    waits = {
+        "command": ["sh", "-c", "until [ -e go ]; do sleep 0.1; done; cat"],
+        "protocol": "text",
+    }
+    nodes = [
+        {"id": name, "type": "agent", "agent": "a", "prompt": "Go."} for name in ("one", "two")
+    ]
+    flow = {"agents": {"a": waits}, "nodes": nodes, "outputs": {"said": "{{ nodes.two.output }}"}}
+    screen = terminal("run", workspace.write("talk.json", flow), "--in-place")
+    screen.answers("[t] tell the agents", "t")
+    screen.answers("Tell the agents", "Use okapis.", ENTER)
+    screen.sees("Use okapis.", "[t] tell the agents")
+    workspace.write("go", "")
+    assert "two got your message: Use okapis." in screen.ends(0)

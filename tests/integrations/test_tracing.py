@@ -7,6 +7,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import elsabro
+from elsabro.testing import Script
 from elsabro.tracing import Tracer, exporting
 
 REPLY = '{"output": "the reply", "usage": {"costUsd": 0.5, "inputTokens": 7, "outputTokens": 3}}'
@@ -66,3 +67,24 @@ def test_the_command_line_exports_where_the_standard_variable_says(workspace):
 def test_nothing_is_sent_to_an_endpoint_that_is_meant_for_something_else(monkeypatch, name, value):
     monkeypatch.setenv(f"OTEL_{name}", value)
     assert exporting() == []
+
+
+@pytest.mark.parametrize(
+    ("agent", "name"),
+    [
+        ({"model": "sonnet"}, "anthropic"),
+        ({"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}, "aws.bedrock"),
+        ({"backend": "gemini"}, "gcp.gemini"),
+        ({"backend": "opencode", "model": "xai/grok"}, "x_ai"),
+        ({"backend": "acp", "command": ["own", "--key=private"]}, None),
+    ],
+)
+async def test_a_provider_has_the_name_that_the_conventions_give_it(workspace, agent, name):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    config, script = {"agents": {"helper": agent}}, Script({"helper": "ok"})
+    tracer = Tracer(provider)
+    async with elsabro.open(workspace.root, config=config, on_event=tracer, stand_in=script) as p:
+        await p.run(flow)
+    [call] = [span for span in exporter.get_finished_spans() if span.name == "invoke_agent helper"]
+    assert call.attributes.get("gen_ai.provider.name") == name

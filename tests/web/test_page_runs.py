@@ -71,10 +71,15 @@ async def test_a_run_is_resumed_and_cancelled(project, page):
     await expect(page.get_by_role("alert")).to_contain_text(MARKUP)
     await button(page, "Resume").click()
     await expect(button(page, "work: Active")).to_be_visible()
+    await button(page, "Tell").click()
+    await page.get_by_label("Message").fill("Hurry")
+    await button(page, "Send").click()
+    await expect(page.get_by_role("dialog")).to_be_hidden()
     await button(page, "Cancel run").click()
     await page.get_by_label("Reason").fill("Enough")
     await page.keyboard.press("Enter")
-    assert (await reaches(project, run.id, "CANCELLED")).reason == "Enough"
+    ended = await reaches(project, run.id, "CANCELLED")
+    assert (ended.reason, [remark.text for remark in ended.remarks]) == ("Enough", ["Hurry"])
     await expect(page.get_by_role("heading", level=1)).to_have_text("flaky Cancelled")
 
 

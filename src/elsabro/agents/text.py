@@ -48,15 +48,23 @@ def schema_note(schema: dict[str, Any] | None) -> str | None:
 def json_of_program(printed: str) -> Json:
     """Decode JSON as programs really print it. Raise ValueError if it is none.
 
-    Half a character, which is left where a program has cut a text, becomes U+FFFD. A raw control
-    character in a string stays, and NaN and the infinities become null.
+    It may hold raw control characters in its strings, and halves of characters.
     """
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(printed)
-    value = json.loads(printed, strict=False, parse_constant=lambda _: None)
-    return msgspec.json.decode(
-        _HALF_A_CHARACTER.sub("\ufffd", json.dumps(value, ensure_ascii=False))
-    )
+    return mended(json.loads(printed, strict=False, parse_constant=_refuse))
+
+
+def mended(value: Any) -> Any:
+    """The value with U+FFFD for each half of a character, as is left where a text was cut."""
+    match value:
+        case str():
+            return _HALF_A_CHARACTER.sub("\ufffd", value)
+        case list():
+            return [mended(item) for item in value]
+        case dict():
+            return {mended(key): mended(item) for key, item in value.items()}
+    return value
 
 
 def value_of(text: str, schema: dict[str, Any] | None) -> Json:
@@ -74,7 +82,7 @@ def value_of(text: str, schema: dict[str, Any] | None) -> Json:
     for candidate in (text, *last_block):
         with suppress(ValueError, RecursionError):
             value = decoder.decode(candidate)
-            return text if wants_text and not isinstance(value, str) else value
+            return text if wants_text and not isinstance(value, str) else mended(value)
     return text if wants_text else _last_value(text, decoder)
 
 
@@ -84,7 +92,8 @@ def _last_value(text: str, decoder: json.JSONDecoder) -> Json:
         if not (opening := _OPENING.search(text, position)):
             return found
         try:
-            found, position = decoder.raw_decode(text, opening.end())
+            value, position = decoder.raw_decode(text, opening.end())
+            found = mended(value)
         except json.JSONDecodeError as error:
             # Neither a part of a broken value nor the one before it is the answer.
             found, position = text, max(error.pos, opening.end() + 1)

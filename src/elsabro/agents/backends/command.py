@@ -33,6 +33,7 @@ _KINDS = {
 _TELLING_KEY = re.compile(r'"(?:output|error|is_error|question)"\s*:')
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 """Colours and cursor moves. In a JSON string they are escaped, and so stay."""
+_NO_COST = re.compile(r'(?<!\\)("costUsd":\s*)NaN')
 _UNREADABLE = (ValueError, RecursionError)
 _Amount = Annotated[float, Meta(ge=0)]
 _Cost = Annotated[float, Meta(ge=0, le=1e9)]
@@ -137,7 +138,7 @@ def _blocks(printed: str) -> Iterator[str]:
 
 
 def _read(candidate: str) -> _Result | None:
-    value = json_of_program(candidate)
+    value = json_of_program(_NO_COST.sub(r"\1null", candidate))
     if not isinstance(value, dict) or value.get("type") not in (None, "result", "error"):
         return None  # an event, such as a tool's, which may well have an `output`
     if not (isinstance(value.get("question"), dict) and value.get("output") is None):

@@ -6,6 +6,7 @@ from typing import Any
 
 from elsabro import callables
 from elsabro.agents.protocol import Backend, Reply, Request, Session
+from elsabro.agents.text import mended
 from elsabro.model.agents import AgentSpec
 from elsabro.model.errors import ElsabroError
 from elsabro.model.values import to_json
@@ -31,7 +32,7 @@ class PythonBackend(Backend):
         except (Exception, SystemExit) as error:
             message = f"{request.agent} raised {type(error).__name__}: {error}"
             raise ElsabroError("TRANSIENT", message, f"Look at {spec.call}.") from error
-        return Reply(to_json(result, "the reply"))
+        return Reply(to_json(mended(result), "the reply"))
 
     def _function(self, spec: AgentSpec, root: Path) -> Callable[..., Any]:
         if spec.call not in self._loaded:

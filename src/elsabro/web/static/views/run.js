@@ -66,6 +66,18 @@ function Heading({ overview: { run, resumable } }) {
       <p>Its agents and commands are stopped. The work that they did is kept.</p>
       <${Labelled} label="Reason" note="optional"><input name="reason" /><//>
     <//>`;
+  const tell = (close) =>
+    html`<${Dialog}
+      title="Tell the agents something"
+      verb="Send"
+      close=${close}
+      submit=${({ text, now }) => post(`runs/${run.id}/tell`, { text, now: Boolean(now) })}
+    >
+      <p>Running agents get it after their current tool call, and otherwise the next agent does.</p>
+      <${Labelled} label="Message"><textarea name="text" required /><//>
+      <label><input type="checkbox" name="now" /> Interrupt the running tool</label>
+    <//>`;
+  const over = ["COMPLETE", "CANCELLED"].includes(run.status);
   return html`
     <div class="heading">
       <div>
@@ -86,7 +98,8 @@ function Heading({ overview: { run, resumable } }) {
             Resume
           </button>`
         }
-        ${!["COMPLETE", "CANCELLED"].includes(run.status) && html`<${Opens} label="Cancel run…" dialog=${cancel} />`}
+        ${!over && html`<${Opens} label="Tell…" dialog=${tell} />`}
+        ${!over && html`<${Opens} label="Cancel run…" dialog=${cancel} />`}
       </div>
     </div>
     <${Problem} error=${error} />
