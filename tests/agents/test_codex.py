@@ -83,7 +83,8 @@ async def test_it_has_the_projects_set_up_but_no_rule_hook_or_edit_goes_round_th
         say("Done."),
     )
     caller.judge = lambda call: "deny" if call.input.get("command") == "touch denied" else "allow"
-    await caller.call(codex.agent(instructions="Be brief."))
+    await caller.call(codex.agent(instructions="Be brief.", tools=["Bash", "Edit", "mcp__absent"]))
+    assert caller.missing_tools == ["mcp__absent"] and "ask_user" not in api.requests[0].tools
     assert sorted(os.listdir(copy)) == [".codex", "animal", "hooked", "plain"]
     assert (copy / "animal").read_text() == "gnu\n" and not (workspace / "original.txt").exists()
     assert all(said in api.requests[0].text for said in ("Feed the okapi.", "Be brief.", "Yaks"))

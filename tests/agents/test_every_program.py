@@ -11,7 +11,6 @@ import signal
 import psutil
 import pytest
 
-from elsabro.agents.protocol import AgentQuestion
 from elsabro.model.errors import ElsabroError
 from support.backends import alive, soon
 from support.programs import OPTIONS, QUESTION, ClaudeCode, Codex, Gemini, Opencode
@@ -70,7 +69,7 @@ async def test_one_conversation_outlives_a_hold_a_question_a_kill_and_an_outage(
     program.play(*repeated, program.asking())
     caller.judge = lambda call: "allow"
     asked = await caller.call(agent, continues=held)
-    assert asked.question == AgentQuestion(QUESTION, OPTIONS)
+    assert asked.question.text.startswith(QUESTION) and asked.question.options == OPTIONS
     assert (workspace / "pushes").read_text() == "pushed\n"
 
     # It gets the answer. A message cuts a command short, and it is killed during the next.

@@ -10,13 +10,14 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import platformdirs
 
-from elsabro.agents.protocol import Session
+from elsabro.agents.protocol import Session, read_file
 from elsabro.model.errors import BadInput
 
 Table = dict[str, Any]
@@ -53,23 +54,42 @@ def _remove_abandoned(homes: Path) -> None:
                 shutil.rmtree(home)
 
 
-def read_table(path: Path, parse: Callable[[str], Any]) -> Table:
-    """A program's settings file. One that is missing or empty holds nothing."""
-    try:
-        written = path.read_text("utf-8-sig")
-        return msgspec.convert(parse(written), Table) if written.strip() else {}
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, ValueError, msgspec.ValidationError) as error:
-        message = f"Cannot read the settings in {path}: {error}."
-        raise BadInput("AGENT_UNAVAILABLE", message, "Correct that file.") from error
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """A folder of settings, and the way to read a file in it, which gives None for a missing one."""
+
+    path: Path
+    read: Callable[[Path], str | None] = read_file
+
+    @classmethod
+    def as_the_run_began(cls, session: Session, name: str) -> Self:
+        """The project's folder `name`, without what agents have done to its files since."""
+        root = session.root
+        return cls(root / name, lambda path: session.original(path.relative_to(root).as_posix()))
+
+    def table(self, name: str, parse: Callable[[str], Any]) -> Table:
+        """The settings in a file. One that is missing or empty holds none."""
+        written = self.read(self.path / name) or ""
+        try:
+            return msgspec.convert(parse(written), Table) if written.strip() else {}
+        except (ValueError, msgspec.ValidationError) as error:
+            message = f"Cannot read the settings in {self.path / name}: {error}."
+            raise BadInput("AGENT_UNAVAILABLE", message, "Correct that file.") from error
 
 
 def is_unedited(session: Session, patterns: Iterable[str]) -> bool:
-    """True if the workspace's files that match, which a program would load, are the project's."""
+    """True if the workspace's files that match are as the run found them."""
     found = (path for pattern in patterns for path in session.cwd.glob(pattern) if path.is_file())
-    pairs = ((path, session.root / path.relative_to(session.cwd)) for path in found)
-    return all(own.is_file() and own.read_bytes() == path.read_bytes() for path, own in pairs)
+    return all(
+        read_file(path) == session.original(path.relative_to(session.cwd).as_posix())
+        for path in found
+    )
+
+
+def report_missing_servers(session: Session, tools: list[str], known: Iterable[str]) -> None:
+    """Tell the user of each MCP server that `tools` name, and the program's settings lack."""
+    for server in sorted(named_servers(tools).keys() - known):
+        session.remark("missing_tool", f"mcp__{server}")
 
 
 def named_servers(tools: list[str]) -> dict[str, list[str] | None]:

@@ -7,9 +7,11 @@ usage       its cost and tokens
 dialect     what differs between programs; `gemini` and `opencode` hold the two that we know
 """
 
+import asyncio
 import re
 from pathlib import Path
 
+from elsabro.agents import prices
 from elsabro.agents.backends.acp.client import Client
 from elsabro.agents.backends.acp.dialect import Dialect
 from elsabro.agents.backends.acp.gemini import Gemini
@@ -40,6 +42,7 @@ class AcpBackend(Backend):
             dialect.prepared(command_of(spec, session), request, session) as (argv, env),
             Wire.open(session, argv, env) as wire,
         ):
+            await asyncio.to_thread(prices.load)  # while the program starts
             try:
                 return await Client(request, session, wire, dialect).run()
             except RpcError as error:

@@ -79,7 +79,7 @@ class Client:
             request.instructions,
             copy_note(self._session),
             preamble(self._session, resumed=not opened.is_new) + request.prompt,
-            _HOW_TO_ASK,
+            _HOW_TO_ASK if "AskUserQuestion" in self._dialect.spec.allowed_tools else None,
             text.schema_note(request.schema),
         )
         # Agents take a prompt that begins like this for one of their own commands.

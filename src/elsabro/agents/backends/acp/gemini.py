@@ -45,10 +45,10 @@ class Gemini(Dialect):
     async def prepared(
         self, command: list[str], request: Request, session: Session
     ) -> AsyncIterator[Launch]:
-        if not (trusted := is_unedited(session, (".gemini/settings.json", ".gemini/.env"))):
+        if not (trusted := is_unedited(session, [".gemini/settings.json"])):
             session.activity("log", _EDITED)
         servers = ",".join(named_servers(self.spec.allowed_tools)) or _NO_SERVER
-        with UserHome(self.env).derived(self.spec, session.root) as home:
+        with UserHome(self.env).derived(self.spec, session) as home:
             flags = [f"--policy={home / POLICY}", f"--allowed-mcp-server-names={servers}"]
             if not any(word.startswith(_MODE_FLAGS) for word in command[len(self.program) :]):
                 flags.append("--approval-mode=default")

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import tomli_w
 
-from elsabro.agents.homes import Table, read_table, scratch_home
+from elsabro.agents.homes import Folder, Table, report_missing_servers, scratch_home
+from elsabro.agents.protocol import Session
 from elsabro.model.agents import AgentSpec
 from elsabro.model.settings import merge
 
@@ -38,7 +39,7 @@ class UserHome:
         self._env = env
         self.path = Path(env.get("GEMINI_CLI_HOME") or env.get("HOME") or Path.home(), ".gemini")
         self.transcripts = self.path / "tmp"
-        self._settings = _settings_in(self.path)
+        self._settings = _settings_in(Folder(self.path))
 
     @property
     def can_sign_in(self) -> bool:
@@ -61,21 +62,24 @@ class UserHome:
         return "gateway" if is_keyless_gateway else None
 
     @contextmanager
-    def derived(self, spec: AgentSpec, root: Path) -> Iterator[Path]:
+    def derived(self, spec: AgentSpec, session: Session) -> Iterator[Path]:
         """A folder for `GEMINI_CLI_HOME`, for one attempt."""
         self.transcripts.mkdir(0o700, parents=True, exist_ok=True)
         links = {f".gemini/{name}": self.path / name for name in _LINKED}
         links |= {name: self.path.parent / name for name in (".agents", ".env")}
-        rules = [*_OUR_RULES, *self._own_rules(), *_narrowing(self._settings)]
-        rules += _narrowing(_settings_in(root / ".gemini"))
+        project = _settings_in(Folder.as_the_run_began(session, ".gemini"))
+        rules = [*_OUR_RULES, *self._own_rules(), *_narrowing(merge(self._settings, project))]
+        if not any(self.path.glob("extensions/*/")):  # which can bring servers of their own
+            servers = [*self._settings.get("mcpServers", ()), *project.get("mcpServers", ())]
+            report_missing_servers(session, spec.allowed_tools, servers)
         files = {
-            ".gemini/settings.json": json.dumps(self._settings_for(spec)),
+            ".gemini/settings.json": json.dumps(self._settings_for(spec, session)),
             POLICY: tomli_w.dumps({"rule": rules}),
         }
         with scratch_home(links, files) as home:
             yield home
 
-    def _settings_for(self, spec: AgentSpec) -> Table:
+    def _settings_for(self, spec: AgentSpec, session: Session) -> Table:
         ours: Table = {
             # Without it, a conversation cannot be loaded again.
             "security": {"auth": {"selectedType": self._sign_in or "gemini-api-key"}},
@@ -84,6 +88,8 @@ class UserHome:
             # A silent command is ended by the call's own time limit.
             "tools": {"shell": {"inactivityTimeout": 0}},
         }
+        if not session.has_answered:  # its own retries take minutes, and the address may be wrong
+            ours["general"]["maxAttempts"] = 1
         if spec.effort:
             level, tokens = _THINKING.get(spec.effort, _MOST_THINKING)
             added = [
@@ -99,15 +105,15 @@ class UserHome:
         named = [Path(path).expanduser() for path in self._settings.get("policyPaths", ())]
         for place in named or [self.path / "policies"]:
             for path in sorted(place.glob("*.toml")) if place.is_dir() else [place]:
-                for rule in read_table(path, tomllib.loads).get("rule", ()):
+                for rule in Folder(path.parent).table(path.name, tomllib.loads).get("rule", ()):
                     decision = "deny" if rule.get("decision") == "deny" else "ask_user"
                     priority = 500 + rule.get("priority", 0) // 2
                     yield {**rule, "decision": decision, "priority": priority}
 
 
-def _settings_in(folder: Path) -> Table:
-    return read_table(
-        folder / "settings.json", lambda text: json.loads(_STRING_OR_COMMENT.sub(r"\1", text))
+def _settings_in(folder: Folder) -> Table:
+    return folder.table(
+        "settings.json", lambda text: json.loads(_STRING_OR_COMMENT.sub(r"\1", text))
     )
 
 

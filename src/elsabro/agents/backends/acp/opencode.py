@@ -17,7 +17,7 @@ import msgspec
 from elsabro.agents.backends.acp.dialect import Dialect, Launch
 from elsabro.agents.backends.acp.opencode_records import Records, Totals
 from elsabro.agents.failures import failure
-from elsabro.agents.homes import is_unedited, named_servers
+from elsabro.agents.homes import is_unedited, named_servers, report_missing_servers
 from elsabro.agents.protocol import Interactive, Request, Session
 from elsabro.agents.rpc import RpcError
 from elsabro.model.settings import merge
@@ -56,6 +56,7 @@ class Opencode(Dialect):
             self._make_config_folder()
         launcher = replace(session.launcher, env={**session.launcher.env, **env})
         config, added = await _configs(request.agent, command[: command.index("acp")], launcher)
+        report_missing_servers(session, self.spec.allowed_tools, config.get("mcp", ()))
         unnamed = config.get("mcp", {}).keys() - named_servers(self.spec.allowed_tools).keys()
         added = merge(added, {"mcp": {name: {"enabled": False} for name in unnamed}})
         yield command, {**env, _CONFIG: msgspec.json.encode(_asking(config, added)).decode()}

@@ -10,14 +10,17 @@ OpenAI's Python client would hand the program our whole environment, and start i
 process tree. The program's version is pinned, and the protocol with it.
 """
 
+import asyncio
 import os
 from pathlib import Path
 
 from codex_cli_bin import bundled_codex_path, bundled_path_dir  # type: ignore[import-untyped]
 
+from elsabro.agents import prices
 from elsabro.agents.backends.codex.client import Client
 from elsabro.agents.backends.codex.errors import request_failure
 from elsabro.agents.backends.codex.home import Bookmark, UserHome
+from elsabro.agents.homes import Folder
 from elsabro.agents.protocol import Backend, Interactive, Reply, Request, Session
 from elsabro.agents.rpc import RpcError
 from elsabro.agents.wire import Wire
@@ -31,7 +34,7 @@ class CodexBackend(Backend):
 
     def check(self, name: str, spec: AgentSpec, root: Path) -> None:
         user = UserHome(environment(spec.env))
-        user.settings_for(spec, root)
+        user.settings_for(spec, Folder(root / ".codex"))
         if not user.can_sign_in:
             login = f"{bundled_codex_path()} login -c cli_auth_credentials_store=file"
             hint = f"Run `export OPENAI_API_KEY=…`, or sign in with `{login}`."
@@ -41,7 +44,7 @@ class CodexBackend(Backend):
         inherited = environment(session.launcher.env)
         user = UserHome(inherited)
         bookmark = Bookmark.parse(request.conversation) or Bookmark.new()
-        with user.derived(spec, session.root, bookmark) as home:
+        with user.derived(spec, session, bookmark) as home:
             env = {
                 "CODEX_HOME": str(home),
                 "CODEX_SQLITE_HOME": None,
@@ -49,6 +52,7 @@ class CodexBackend(Backend):
                 "RUST_LOG": "off",  # all that matters comes as a notification too
             }
             async with Wire.open(session, [str(bundled_codex_path()), "app-server"], env) as wire:
+                await asyncio.to_thread(prices.load)  # while the program starts
                 try:
                     return await Client(spec, request, session, wire).run(bookmark, user.api_key)
                 except RpcError as error:

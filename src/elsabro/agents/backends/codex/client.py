@@ -121,7 +121,8 @@ class Client:
             None if self._may_edit else "You may not change files.",
             f"If a call is rejected by the user, that means: {REFUSED}",
         )
-        given = {**options, "developerInstructions": instructions, "dynamicTools": [_ASK_USER]}
+        tools = [_ASK_USER] if "AskUserQuestion" in self._spec.allowed_tools else []
+        given = {**options, "developerInstructions": instructions, "dynamicTools": tools}
         opened: Message = await self._peer.request("thread/start", given)
         return opened
 

@@ -17,7 +17,8 @@ import msgspec
 import tomli_w
 from msgspec import Meta, Struct
 
-from elsabro.agents.homes import Table, named_servers, read_table, scratch_home
+from elsabro.agents.homes import Folder, Table, named_servers, report_missing_servers, scratch_home
+from elsabro.agents.protocol import Session
 from elsabro.model.agents import AgentSpec
 from elsabro.model.settings import merge
 
@@ -66,7 +67,7 @@ class UserHome:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env
         self.path = Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
-        self._settings = _settings_in(self.path)
+        self._settings = _settings_in(Folder(self.path))
         self._provider = self._settings.get("model_provider", "openai")
 
     @property
@@ -93,8 +94,9 @@ class UserHome:
         """Beneath the user's own sessions, where a plain `codex resume` finds it."""
         return self.path / "sessions" / "elsabro" / bookmark.folder
 
-    def settings_for(self, spec: AgentSpec, root: Path) -> Table:
-        project = {} if root / ".codex" == self.path else _settings_in(root / ".codex")
+    def settings_for(self, spec: AgentSpec, folder: Folder) -> Table:
+        """The user's settings, then those in the project's `folder`, then ours."""
+        project = {} if folder.path == self.path else _settings_in(folder)
         settings = merge(self._settings, {k: v for k, v in project.items() if k not in _USER_ONLY})
         settings["hooks"] = _hooks(self._settings["hooks"], project.get("hooks", {}))
         settings["mcp_servers"] = _servers(settings.get("mcp_servers", {}), spec)
@@ -108,25 +110,29 @@ class UserHome:
         return merge({k: v for k, v in settings.items() if k not in _DROPPED}, ours)
 
     @contextmanager
-    def derived(self, spec: AgentSpec, root: Path, bookmark: Bookmark) -> Iterator[Path]:
+    def derived(self, spec: AgentSpec, session: Session, bookmark: Bookmark) -> Iterator[Path]:
         """A folder for `CODEX_HOME`, for one attempt."""
         sessions = self.sessions_of(bookmark)
         sessions.mkdir(0o700, parents=True, exist_ok=True)
         links = {name: self.path / name for name in _LINKED}
         # Codex puts the skills that it ships in `skills/.system`, so that must be its own.
         links |= {f"skills/{skill.name}": skill for skill in self.path.glob("skills/[!.]*")}
-        rules = [*self.path.glob("rules/*.rules"), *root.glob(".codex/rules/*.rules")]
-        files = {f"rules/{number}.rules": _asking(path) for number, path in enumerate(rules)}
-        files["config.toml"] = tomli_w.dumps(self.settings_for(spec, root))
+        project = Folder.as_the_run_began(session, ".codex")
+        folders = Folder(self.path), project
+        rules = [each.read(path) for each in folders for path in each.path.glob("rules/*.rules")]
+        files = {f"rules/{number}.rules": _asking(text or "") for number, text in enumerate(rules)}
+        settings = self.settings_for(spec, project)
+        files["config.toml"] = tomli_w.dumps(settings)
+        report_missing_servers(session, spec.allowed_tools, settings["mcp_servers"])
         with scratch_home({**links, "sessions": sessions}, files) as home:
             yield home
 
 
-def _settings_in(folder: Path) -> Table:
-    settings = read_table(folder / "config.toml", tomllib.loads)
-    separate = read_table(folder / "hooks.json", _without_nulls).get("hooks", {})
+def _settings_in(folder: Folder) -> Table:
+    settings = folder.table("config.toml", tomllib.loads)
+    separate = folder.table("hooks.json", _without_nulls).get("hooks", {})
     paths = {
-        key: str(folder / Path(settings[key]).expanduser()) for key in _PATHS & settings.keys()
+        key: str(folder.path / Path(settings[key]).expanduser()) for key in _PATHS & settings.keys()
     }
     return {**settings, **paths, "hooks": _hooks(settings.get("hooks", {}), separate)}
 
@@ -158,7 +164,7 @@ def _servers(known: Table, spec: AgentSpec) -> Table:
     }
 
 
-def _asking(path: Path) -> str:
+def _asking(rules: str) -> str:
     """A file of rules, in which each one that would let a command run unasked now asks.
 
     The file is a Starlark program, in which a rule with no decision allows.
@@ -168,4 +174,4 @@ def _asking(path: Path) -> str:
         "    decision = decision if decision == 'forbidden' else 'prompt'\n"
         "    prefix_rule(pattern = pattern, decision = decision, **rest)\n"
     )
-    return wrapper + re.sub(r"\bprefix_rule\b", "asking_rule", path.read_text("utf-8", "replace"))
+    return wrapper + re.sub(r"\bprefix_rule\b", "asking_rule", rules)
