@@ -1,9 +1,9 @@
-"""Several vendors' real programs in one run, from the command line and with no settings."""
+"""The real programs in whole runs, from the command line."""
 
 import pytest
 
 from support.programs import ClaudeCode, Codex, Gemini
-from support.scripted_api import Turn, say
+from support.scripted_api import Fault, Turn, say
 
 FLOW = """
     agents:
@@ -46,3 +46,17 @@ def test_claude_code_builds_codex_reviews_and_gemini_fixes(workspace, api):
     assert "external-sandbox" in transcript.read_text()
     usage = run["usage"]
     assert (usage["calls"], usage["unpricedCalls"], usage["inputTokens"]) == (3, 0, 6000)
+
+
+def test_codex_waits_out_an_outage_and_is_stopped_at_the_budget(workspace, api):
+    codex = Codex(api)
+    codex.play(codex.running("echo one"), Fault(503), codex.running("echo again"))
+    node = {"id": "work", "type": "agent", "agent": "elsabro-executor", "prompt": "Draw a zebra."}
+    workspace.write("flow.yaml", {"nodes": [node]})
+    workspace.configure(agents={"codex": {"model": codex.model}})
+    limit = 2.5 * codex.usd
+    options = "--agent", "codex", "--max-usd", limit
+    run = workspace.json("run", "flow.yaml", *options, env=codex.env, code=None)
+    assert run["status"] == "PAUSED" and limit <= run["usage"]["costUsd"] <= limit + 2 * codex.usd
+    assert {asked.body["model"] for asked in api.requests} == {codex.model}
+    assert "echo one" in api.requests[-1].text  # it is the same conversation
