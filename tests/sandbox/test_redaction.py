@@ -68,6 +68,12 @@ async def test_a_key_that_steps_print_is_kept_nowhere(repository, workspace):
     assert KEY not in everything and DOTTED not in everything
 
 
+async def test_an_error_that_is_cut_short_keeps_no_half_of_a_key(repository):
+    script = "printf '%s %01485d' $VENDOR_API_KEY 0; false"
+    run = await repository.run(script, {"sandbox": {"env": ["VENDOR_API_KEY"]}})
+    assert "0000" in run.error.message and KEY[-10:] not in stored(repository)
+
+
 async def test_a_file_with_a_key_is_delivered_and_flagged_but_no_commit_that_holds_it(repository):
     script = """
         echo $VENDOR_API_KEY > settings.txt; git add .; git commit -qm Leaks

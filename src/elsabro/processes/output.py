@@ -1,5 +1,6 @@
 """Sinks for a program's output. Memory and time stay bounded, whatever it prints."""
 
+import re
 from collections.abc import Callable
 
 from elsabro.model.errors import ElsabroError
@@ -7,6 +8,7 @@ from elsabro.model.values import MAX_OUTPUT_BYTES
 
 _BURST = 200
 _TAIL = 2000
+_CUT_WORD = re.compile(r"\A\S{1,200}")
 
 
 def check_size(size: int) -> None:
@@ -16,6 +18,15 @@ def check_size(size: int) -> None:
             f"The program printed more than {MAX_OUTPUT_BYTES >> 20} MB, and was stopped.",
             "Have it write to a file, and pass on the file's name.",
         )
+
+
+def tail_of(text: str, length: int) -> str:
+    """The end of a text, less a word that was cut: half of a secret would not be redacted."""
+    return text if len(text) <= length else _CUT_WORD.sub("", text[-length:])
+
+
+def _head_of(line: str) -> str:
+    return tail_of(line[: _TAIL + 1][::-1], _TAIL)[::-1]
 
 
 class Lines:
@@ -47,7 +58,7 @@ class Log(Lines):
         self._show, self._tail = take, ""
 
     def _keep(self, line: str) -> None:
-        self._tail = f"{self._tail}\n{line[:_TAIL]}"[-_TAIL:]
+        self._tail = tail_of(f"{self._tail}\n{_head_of(line)}", _TAIL)
         self._show(line)
 
     @property

@@ -18,7 +18,7 @@ from elsabro.agents.text import json_of_program, value_of
 from elsabro.model.agents import AgentSpec, Usage
 from elsabro.model.errors import ElsabroError
 from elsabro.processes.child import Child
-from elsabro.processes.output import Capture, Log
+from elsabro.processes.output import Capture, Log, tail_of
 
 _GRACE = 1
 """Seconds that a program gets, at the least, to exit once it has printed its result."""
@@ -85,11 +85,13 @@ class CommandBackend(Backend):
             _take_note(result, request.agent, session)
         if code:
             said = log.tail or printed.text
-            raise failure(request.agent, "TRANSIENT", f"it exited with {code}.\n{said[-1500:]}")
+            raise failure(
+                request.agent, "TRANSIENT", f"it exited with {code}.\n{tail_of(said, 1500)}"
+            )
         if isinstance(result, str):
             raise ElsabroError(
                 "INVALID_OUTPUT",
-                f"{request.agent} {result}. It printed: {printed.text[-500:]!r}",
+                f"{request.agent} {result}. It printed: {tail_of(printed.text, 500)!r}",
                 'Print {"output": …} on standard output, or set `protocol: text`.',
             )
         if asked := result.question:
