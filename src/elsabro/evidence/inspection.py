@@ -25,8 +25,8 @@ _TEST_RUNNER = re.compile(
 )
 
 
-def flag(code: FlagCode, message: str, paths: Iterable[str] = ()) -> Flag:
-    return Flag(code, message, sorted(map(shown, paths)))
+def flag(kind: FlagCode, message: str, paths: Iterable[str] = ()) -> Flag:
+    return Flag(kind, message, sorted(map(shown, paths)))
 
 
 def listed(names: Collection[str]) -> str:
