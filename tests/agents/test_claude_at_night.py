@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import threading
 from itertools import count
+from pathlib import Path
 
 import psutil
 import pytest
@@ -143,9 +144,10 @@ async def test_a_message_a_question_and_attach_each_outlast_a_kill(workspace, ap
     workspace.cli("attach", run, code=5)
     kill(owner)
 
-    command = workspace.cli("attach", run, "work", "--print").stdout.strip()
-    by_hand = f"{command} {shlex.join(['-p', '--permission-mode=acceptEdits'])}"
-    subprocess.run(by_hand, shell=True, input=b"Write a file.", check=True)
+    printed = shlex.split(workspace.cli("attach", run, "--print").stdout)
+    assert printed[:2] == ["cd", (await project.status(run)).workspace.path]
+    (Path.home() / ".claude/settings.json").write_text('{"permissions": {"allow": ["Write"]}}')
+    workspace.cli("attach", run, "work", stdin="Write a file.")
     assert "giraffes" in api.requests[-1].text and "zebras" not in api.requests[-1].text
 
     owner = workspace.spawn("resume", run, "--wait")

@@ -80,6 +80,7 @@ async def test_a_run_is_resumed_and_cancelled(project, page):
     await page.keyboard.press("Enter")
     ended = await reaches(project, run.id, "CANCELLED")
     assert (ended.reason, [remark.text for remark in ended.remarks]) == ("Enough", ["Hurry"])
+    await expect(page.get_by_label("Remarks")).to_have_text("No agent got your message: Hurry")
     await expect(page.get_by_role("heading", level=1)).to_have_text("flaky Cancelled")
 
 

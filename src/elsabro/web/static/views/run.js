@@ -103,7 +103,25 @@ function Heading({ overview: { run, resumable } }) {
       </div>
     </div>
     <${Problem} error=${error} />
+    <${Remarks} of=${run.remarks} />
   `;
+}
+
+const REMARKS = {
+  question: "asked, and was told to make its best assumption",
+  refused_write: "was refused a write by its own program",
+  missing_tool: "did not get a tool that it names",
+};
+
+function Remarks({ of: remarks }) {
+  const lead = ({ kind, node, agent }) =>
+    kind in REMARKS ? `${node ?? agent} ${REMARKS[kind]}` : "No agent got your message";
+  return (
+    remarks.length > 0 &&
+    html`<ul class="card" aria-label="Remarks">
+      ${remarks.map((remark) => html`<li>${lead(remark)}: ${remark.text}</li>`)}
+    </ul>`
+  );
 }
 
 function Figures({ overview: { run, budget } }) {
