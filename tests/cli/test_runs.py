@@ -49,7 +49,7 @@ async def test_a_budget_flag_pauses_a_run_and_a_larger_one_carries_it_on(cli, co
     assert run["usage"]["calls"] == 1
     assert (await cli.json("resume-work", "--max-calls", "3"))["outputs"] == ["ok"] * 3
     run = await cli.json("run", "f.py:calls", "-i", "count=3", "--max-usd", "0.4", code=3)
-    assert run["usage"]["costUsd"] == 0.5
+    assert run["usage"]["costUsd"] == 0.25  # a second call at that price would pass the limit
 
 
 async def test_agent_lends_its_back_end_to_the_built_in_agents(cli, workspace, coder):

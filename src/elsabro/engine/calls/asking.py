@@ -56,7 +56,7 @@ async def answer(agent: str, held: dict[str, Any], earlier: list[Answered]) -> A
 
 def _question(agent: str, asked: AgentQuestion) -> Question:
     first, _, rest = asked.text.strip().partition("\n")
-    unlisted = [f"- {option}" for option in asked.options if option not in rest]
+    unlisted = [f"- {option}" for option in asked.options if f"- {option}: " not in rest]
     display = Display(
         title=f"{agent} asks: {first}",
         content="\n".join([rest, *unlisted]).strip() or None,

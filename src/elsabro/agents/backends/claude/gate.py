@@ -75,11 +75,17 @@ class Gate:
 
 def _question(questions: list[Message]) -> AgentQuestion:
     """Up to four questions as one text, which gets one answer."""
-    parts = []
+    is_single, parts = len(questions) == 1, []
     for question in questions:
-        options = (f"- {o['label']}: {o.get('description', '')}" for o in question["options"])
-        parts.append("\n".join([question["question"], *options]))
-    labels = [option["label"] for option in questions[0]["options"]] if len(parts) == 1 else []
+        lines = [question["question"]]
+        for option in question["options"]:
+            label, description = option["label"], option.get("description")
+            if description and description != label:
+                lines.append(f"- {label}: {description}")
+            elif not is_single:
+                lines.append(f"- {label}")
+        parts.append("\n".join(lines))
+    labels = [option["label"] for option in questions[0]["options"]] if is_single else []
     return AgentQuestion("\n\n".join(parts), tuple(labels))
 
 
