@@ -48,6 +48,41 @@ async def test_a_message_goes_into_the_next_prompt_once_and_one_left_over_is_rep
         await project.tell(run.id, "Too late.")
 
 
+async def test_a_message_outlives_a_fallback_a_failure_and_a_restore(workspace, project, tmp_path):
+    (broken := tmp_path / "broken").touch()
+    asks = json.dumps({"question": {"text": "Sure?"}})
+    agents = {
+        "first": sh(f"grep -q 'The answer' && exit 1; echo '{asks}'", retry={"attempts": 1}),
+        "second": sh(f"cat; test ! -e {broken}", protocol="text", retry={"attempts": 1}),
+    }
+    fallback = {"strategies": [{"type": "alternative_agent", "agent": "second"}]}
+    call = {"id": "one", "type": "agent", "agent": "first", "prompt": "Go.", "fallback": fallback}
+    nodes = [GATE, call, {**GATE, "id": "last"}]
+    run = await project.run(workspace.write("flow.json", {"agents": agents, "nodes": nodes}))
+    await project.tell(run.id, "Keep the alias.")
+    run = await project.respond(run.interrupts[0].id, "confirm")
+
+    async def answered(run):
+        return await project.respond(run.interrupts[0].id, "submit", {"answer": "Yes."})
+
+    assert (await answered(run)).status == "FAILED"
+    broken.unlink()
+    run = await answered(await project.resume(run.id))
+    assert run.nodes["one"].output.count("Keep the alias.") == 1
+    run = await project.resume(run.id, from_node="one")
+    run = await answered(await project.respond(run.interrupts[0].id, "confirm"))
+    assert run.nodes["one"].output.count("Keep the alias.") == 1
+
+
+async def test_a_key_in_a_message_is_not_stored(workspace, project, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "sk-made-up-0123456789")
+    run = await project.run(flow(workspace, ECHO, GATE))
+    message = await project.tell(run.id, "Use sk-made-up-0123456789.")
+    assert message.text == "Use [secret:SHOP_API_KEY]."
+    [remark] = (await project.cancel(run.id)).remarks
+    assert remark.text == message.text
+
+
 async def test_a_program_asks_and_gets_the_answer_or_is_told_to_assume_one(workspace, project):
     path = flow(workspace, {"command": [sys.executable, "-Sc", ASKS], "access": "read"})
     [question] = (await project.run(path)).interrupts

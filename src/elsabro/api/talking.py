@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from elsabro.agents.backends import backend_for
 from elsabro.api.interrupts import refuse_agents
-from elsabro.engine import opening
+from elsabro.durable import Secrets
+from elsabro.engine import opening, redaction
 from elsabro.engine.runtime import Runtime
 from elsabro.model.agents import ConversationMemo, Message
 from elsabro.model.errors import BadInput, Conflict, did_you_mean
@@ -52,7 +53,9 @@ async def tell(
         raise Conflict("RUN_ENDED", f"{state.id} is already {state.status}.", "See `elsabro runs`.")
     if node is not None and (outline := state.source.outline):  # a Python flow's are not known
         _check_node(state, node, {each.id for each in outline.nodes})
-    stored = Message(new_id("msg"), printable(text), runtime.clock.now(), node, now)
+    secrets = Secrets()
+    redaction.load(secrets, runtime.checkout.path, state.workspace, state.source)
+    stored = Message(new_id("msg"), printable(secrets.redact(text)), runtime.clock.now(), node, now)
     await runtime.store.write(lambda db: messages.add(db, state.id, stored))
     return stored
 

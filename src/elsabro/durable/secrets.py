@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 _TEXT_FIELDS = {
     *("output", "error", "fallback", "reason", "data", "values", "interrupt", "message", "hint"),
-    *("details", "label", "description", "display", "prompt", "inputs"),
+    *("details", "label", "description", "display", "prompt", "inputs", "remark", "text"),
     *Display.__struct_fields__,
     *Progress.__struct_fields__,
 }

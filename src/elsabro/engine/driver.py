@@ -115,8 +115,10 @@ def _is_over(how: RunStopped) -> bool:
 def _report_messages(run: LiveRun, how: RunStopped) -> None:
     """Name the messages that no agent will get, in the commit that ends the run."""
     if _is_over(how) and (stored := run.store.read(partial(messages.of_run, run=run.id))):
+        from elsabro.engine.calls.inbox import is_delivered
+
         for message in stored:
-            if not message.delivered:
+            if not is_delivered(run, message):
                 run.emit(Remarked(Remark("undelivered_message", message.text, node=message.node)))
         run.attach(partial(messages.clear, run=run.id))
 

@@ -107,7 +107,8 @@ class Message(Struct, frozen=True):
     node: str | None = None
     """If set, it is only for the agents at or inside this node."""
     now: bool = False
-    delivered: bool = False
+    calls: list[str] = []
+    """The keys of the calls that it has reached, which the run may since have taken back."""
 
 
 class Remark(Struct, frozen=True, omit_defaults=True):

@@ -17,8 +17,9 @@ def of_run(db: Sql, run: RunId) -> list[Message]:
     return sorted(shared.every(db, f"messages/{run}", Message).values(), key=lambda m: m.at)
 
 
-def mark_delivered(db: Sql, run: RunId, message: Message) -> None:
-    add(db, run, structs.replace(message, delivered=True))
+def mark_delivered(db: Sql, run: RunId, message_id: str, call: str) -> None:
+    if message := shared.get(db, f"messages/{run}", message_id, Message):
+        add(db, run, structs.replace(message, calls=[*message.calls, call]))
 
 
 def clear(db: Sql, run: RunId) -> None:

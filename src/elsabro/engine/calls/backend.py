@@ -37,7 +37,7 @@ async def call_backend(job: Job) -> Outcome:
     judge = tools.Judge(scope, job.decision, sandbox.opened if sandbox else None)
     asked = job.answered.call if job.answered else None
     continues = pending.call if (pending := judge.pending) else asked
-    inbox, budget = Inbox(scope, agent, job.heard), BudgetStop(run, attempt.reservation)
+    inbox, budget = Inbox(scope, agent), BudgetStop(run, attempt.reservation)
     # A program that goes on at a held call reads no prompt, so it is left to listen.
     request = _request(job, folder.path, inbox.for_prompt(with_new=continues is None))
     activity = Activity(scope, attempt, inbox)

@@ -73,8 +73,6 @@ class Job:
         self.answered: Answered | None = None
         """The last of those, until the agent stops at something else."""
         self._conversation = durable.memo("conversation", ConversationMemo)
-        self.heard = self.run.memo(f"{self._conversation.key}/heard", list[str])
-        """The messages from a person that have reached this call."""
 
     @property
     def may_ask_again(self) -> bool:
