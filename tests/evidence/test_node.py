@@ -126,3 +126,10 @@ async def test_work_is_not_verified_as_the_answer_to_a_conflict_leaves_it(shell,
         run = await answer(project, run, "ours")
     assert (run.status, run.verdict) == ("COMPLETE", "attention")
     assert [flag.code for flag in run.evidence.flags] == ["UNCHECKED"]
+
+
+async def test_checks_lack_the_empty_folders_that_a_branch_cannot_hold(shell):
+    edit = "mkdir -p empty/inner docs/full; echo Hello > docs/full/a.md"
+    test = "test ! -e docs || { test -f docs/full/a.md && test ! -e empty; }"
+    run = await shell.run("flow.yaml", inputs={"edit": edit, "test": test}, branch=True)
+    assert run.verdict == "verified"

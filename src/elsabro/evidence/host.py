@@ -30,6 +30,7 @@ from elsabro.processes.output import Capture
 from elsabro.store import shared
 from elsabro.workspace import git
 from elsabro.workspace.trees import Content
+from elsabro.workspace.work import without_empty_folders
 
 T = TypeVar("T")
 
@@ -94,7 +95,12 @@ class Host:
         place = self._scope.options.folder
         await place.enter()
         seen = await place.record(self._run, self._scope.key, full=True)
-        return seen, self.keep(await self._workspace.work_in(seen)) if self._workspace else seen
+        if self._workspace is None:
+            return seen, seen
+        work = await self._workspace.work_in(seen)
+        if self._run.state.workspace.branch:
+            work = await self.in_thread(without_empty_folders, self.trees, self.origin, work)
+        return seen, self.keep(work)
 
     def keep(self, tree: TreeId) -> TreeId:
         self._run.storage.keep(self._run, tree)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from pathlib import PurePosixPath
 
 from elsabro.model.ids import TreeId
 from elsabro.workspace.merge import merge_trees
@@ -13,6 +14,14 @@ def without(trees: Trees, tree: TreeId, paths: Collection[str]) -> TreeId:
     find = trees.finder(tree)
     edits = {path: None for path in paths if find(path)}
     return trees.edit(tree, edits) if edits else tree
+
+
+def without_empty_folders(trees: Trees, origin: TreeId, work: TreeId) -> TreeId:
+    """Return `work` less the new folders that have no file beneath them, as a commit has it."""
+    added = [change for change in trees.diff(origin, work) if change.before is None]
+    filled = {str(outer) for c in added if c.is_file for outer in PurePosixPath(c.path).parents}
+    empty = {c.path for c in added if not c.is_file} - filled
+    return without(trees, work, [p for p in empty if str(PurePosixPath(p).parent) not in empty])
 
 
 def visible_changes(trees: Trees, before: TreeId, after: TreeId) -> list[Change]:
