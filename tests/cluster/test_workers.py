@@ -241,7 +241,7 @@ async def test_a_remote_run_is_steered_from_here_and_never_run_here(
         assert notes.read_text() == "ONE\n2\n3\n4\nFIVE\n"
         assert (workspace / "length").read_text() == "14\n"
         await project.checkpoints.restore(pulled["undoCheckpointId"])
-        assert "nothing new" in (await shell("pull", run.id)).stdout
+        assert (await shell.refusal("pull", run.id, code=5))["code"] == "MERGE_CONFLICT"
         assert "+ length" in (await shell("pull", run.id, "--again", "--ours")).stdout
         assert notes.read_text().startswith("uno")
 

@@ -227,3 +227,15 @@ async def test_uncommitted_edits_that_a_step_throws_away_are_kept_and_named(pers
     [kept] = (await person.run(agent("edit", script))).kept
     assert (kept.reverted, person.read("a.txt")) == (["a.txt", "notes"], LINES)
     assert Path(kept.folder, "a.txt").read_text() == lines_with(l1="mine")
+
+
+async def test_work_whose_pull_was_undone_is_delivered_at_the_end(person):
+    run = await person.run(agent("edit", "echo made > new"), gate("gate"))
+    restore = person.project.checkpoints.restore
+    undone = await restore((await person.project.pull(run.id)).undo_checkpoint_id)
+    redone = await restore(undone.undo_checkpoint_id)
+    assert await person.project.delivery_status(person.project.state(run.id)) == "delivered"
+    await restore(redone.undo_checkpoint_id)
+    assert not (person.workspace / "new").exists()
+    await person.answer(run)
+    assert person.read("new") == "made\n"

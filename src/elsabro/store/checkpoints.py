@@ -41,6 +41,9 @@ class Label(Struct, frozen=True, omit_defaults=True):
     """For the checkpoint that undoes a merge into the checkout: what that merge left there."""
     delivered: TreeId | None = None
     """For the checkpoint that undoes a restore: the files of the run that the checkout had."""
+    pulled: tuple[RunId, TreeId, int] | None = None
+    """For the checkpoint that undoes a merge into the checkout, or undoes that undoing: the run,
+    and the files and latest event of it that the checkout had been given."""
 
     @property
     def own_run(self) -> RunId | None:

@@ -19,7 +19,7 @@ from elsabro.api.checkpoints.points import history_of, point_at, settings_for
 from elsabro.durable import log
 from elsabro.engine import opening
 from elsabro.engine.checkpoints.labels import standalone
-from elsabro.engine.delivery.to_checkout import set_delivered
+from elsabro.engine.delivery.to_checkout import Delivered, delivered, set_delivered
 from elsabro.engine.run import LiveRun
 from elsabro.engine.runtime import Runtime
 from elsabro.engine.workspaces.workspace import Workspace
@@ -152,11 +152,16 @@ class _Restore:
             run.storage.keep(run, planned.present)
             run.emit(FilesChanged("", planned.present, outside=files.edited_since(now)))
         label = standalone(self._runtime, "ROLLBACK", planned.present, run.state if run else None)
-        delivered = planned.delivered[0].tree if planned.delivered else None
+        had = planned.delivered[0].tree if planned.delivered else None
         own_changes = run is not None and self._request.files.own_changes
-        return structs.replace(label, own_changes=own_changes, delivered=delivered)
+        return structs.replace(label, own_changes=own_changes, delivered=had)
 
     def _record(self, planned: FileRestore, undo: Label, db: Sql) -> None:
+        if self._label and self._label.pulled:  # so that a later delivery brings that work again
+            run, tree, seq = self._label.pulled
+            if (record := delivered(db, run)) and runs.statuses(db, [run]):
+                undo = structs.replace(undo, pulled=(run, record.tree, record.seq))
+                set_delivered(db, run, Delivered(tree, seq))
         checkpoints.insert(db, undo)
         if planned.delivered and self._now:
             set_delivered(db, self._now.id, planned.delivered[1])

@@ -70,9 +70,11 @@ class CheckoutDelivery:
             undo = standalone(runtime, "ROLLBACK", ours, None) if undoable else None
 
             def write(db: Sql) -> None:
-                set_delivered(db, run, Delivered(self._work, seq, (ours, result)))
                 if undo:
-                    checkpoints.insert(db, structs.replace(undo, merged=result))
+                    before = delivered(db, run) or Delivered(self._origin, 0)
+                    pulled = run, before.tree, before.seq
+                    checkpoints.insert(db, structs.replace(undo, merged=result, pulled=pulled))
+                set_delivered(db, run, Delivered(self._work, seq, (ours, result)))
 
             await runtime.store.write(write)
             self.undo = undo.id if undo else None
