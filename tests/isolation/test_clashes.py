@@ -127,14 +127,14 @@ async def test_an_agent_that_fails_or_leaves_markers_changes_nothing_and_may_try
     project, workspace
 ):
     good = 'grep -q "theirs: theirs" "$ELSABRO_WORKSPACE/../prompts" || exit 1\n' + put(5, "both")
-    agents = resolver("echo junk > a.txt; exit 1", put(5, "<<<<<<< ours"), good)
+    agents = resolver("echo junk > a.txt; exit 1", put(5, "<<<<<<< ours"), "echo Done.", good)
     run = await same_line(project, workspace, agents=agents)
-    for complaint in ("did not resolve", "conflict markers"):
+    for complaint in ("did not resolve", "conflict markers", "changed nothing"):
         run = await project.respond(run.interrupts[0].id, "agent")
         assert complaint in run.interrupts[0].display.errors[0]
         assert (folder_of(run) / "a.txt").read_text() == lines_with(l1="only ours", l5="ours")
     run = await project.respond(run.interrupts[0].id, "agent")
-    assert (run.status, run.usage.calls, copies()) == ("COMPLETE", 5, [])
+    assert (run.status, run.usage.calls, copies()) == ("COMPLETE", 6, [])
     assert (workspace / "a.txt").read_text() == lines_with(
         l1="only ours", l5="both", l9="only theirs"
     )

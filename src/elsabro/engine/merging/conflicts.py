@@ -162,7 +162,7 @@ async def _ask_agent(
         async def collect() -> TreeId:
             await branch.enter()
             work = await branch.workspace.work()
-            await run.storage.in_thread(_refuse_markers, run.storage.trees, conflicts, work)
+            await run.storage.in_thread(_check, run.storage.trees, conflicts, start, work)
             return work
 
         try:
@@ -178,7 +178,11 @@ async def _ask_agent(
             raise
 
 
-def _refuse_markers(trees: Trees, conflicts: list[MergeConflict], work: TreeId) -> None:
+def _check(trees: Trees, conflicts: list[MergeConflict], start: TreeId, work: TreeId) -> None:
+    """Refuse what is no resolution. Only a person may choose to drop one side whole."""
+    if not trees.changed_files(start, work):
+        message = "It changed nothing, which would drop `theirs` at these places."
+        raise ElsabroError("INVALID_OUTPUT", message, "Choose again.")
     for conflict in conflicts:
         entries = (trees.entry(work, conflict.path), conflict.ours, conflict.theirs)
         now, *before = (e and is_leaf(e) and has_markers(trees.read(e)) for e in entries)
