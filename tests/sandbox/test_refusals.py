@@ -157,6 +157,21 @@ async def test_a_test_that_an_agent_wrote_is_confined_and_so_is_the_setup_on_its
     assert (home / "notes.txt").read_text() == "made up\n"
 
 
+async def test_a_check_that_only_the_sandbox_fails_says_so_and_excuses_no_other_run(
+    repository, home
+):
+    config = {"agents": {"coder": repository.agent("echo broken > a.txt; echo ok")}}
+    config["checks"] = {"test": "true", "others": {"lint": "sh test.sh"}}
+    nodes = [WORK, {"id": "check", "type": "verify"}]
+    repository.commit({"test.sh": "echo >> ~/notes.txt && grep first a.txt"})
+    run = await repository.flow(nodes, config, branch=True)
+    [still_red] = [flag for flag in run.evidence.flags if flag.code == "STILL_RED"]
+    assert f"add {home}/notes.txt to `sandbox.write`" in still_red.message
+    run = await repository.flow(nodes, config, branch=True, sandbox=False)
+    assert run.evidence.verdict == "failed"
+    assert "STILL_RED" not in [flag.code for flag in run.evidence.flags]
+
+
 async def test_must_pass_is_confined(repository, home):
     node = WORK | {"mustPass": {"run": f"! touch {home}/new"}}
     run = await repository.flow([node], {"agents": {"coder": repository.agent("echo ok")}})

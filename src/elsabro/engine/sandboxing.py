@@ -50,6 +50,11 @@ def for_command(run: LiveRun, folder: Path, *, asked: bool | None = None) -> San
     return _sandbox(run, folder, added, _own_folders(run, folder), _links(run), Access())
 
 
+def settings_of_checks(run: LiveRun) -> SandboxSettings | None:
+    """What the sandbox of a run's checks adds to the defaults. None if they have no sandbox."""
+    return _settings(run, None)
+
+
 def _places(run: LiveRun, names: tuple[str, ...]) -> list[Path]:
     return [run.runtime.checkout.path / os.path.expanduser(name) for name in names]
 

@@ -38,6 +38,8 @@ class Outcome(Struct, frozen=True):
     results: Results | None = None
     flaky: bool = False
     flaky_tests: set[str] = set()
+    advice: str | None = None
+    """The setting that would allow what the sandbox seems to have refused it."""
 
     @property
     def failed(self) -> bool:
@@ -83,7 +85,7 @@ async def run_check(copy: Copy, name: str, command: str, checks: CheckSettings) 
         env: dict[str, str | None] = {"CI": "true", "PYTEST_CURRENT_TEST": None}
         if name == TEST:
             env["PYTEST_ADDOPTS"] = f"{os.environ.get('PYTEST_ADDOPTS', '')} {options}"
-        exit_code, printed = await copy.run(command, env, checks.timeout, folder)
+        exit_code, printed, advice = await copy.run(command, env, checks.timeout, folder)
 
     def conclude() -> Outcome:
         output = copy.redact(_ESCAPE.sub("", printed))
@@ -96,7 +98,8 @@ async def run_check(copy: Copy, name: str, command: str, checks: CheckSettings) 
             results = read_results(redacted, output, str(copy.path))
         # The copy is about to go, and whoever reads this works in another folder.
         shown = without_results(output).replace(f"{copy.path}/", "").strip()
-        return Outcome(command, exit_code, _excerpt(shown, log), log, results)
+        excerpt, refused = _excerpt(shown, log), advice and copy.redact(advice)
+        return Outcome(command, exit_code, excerpt, log, results, advice=refused)
 
     outcome: Outcome = await copy.in_thread(conclude)
     return outcome

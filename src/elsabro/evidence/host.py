@@ -24,6 +24,7 @@ from elsabro.model.errors import ElsabroError
 from elsabro.model.events import EvidenceGathered
 from elsabro.model.evidence import Evidence
 from elsabro.model.ids import TreeId
+from elsabro.model.sandbox import SandboxSettings
 from elsabro.model.values import Json, convert
 from elsabro.processes import Launcher, argv_of
 from elsabro.processes.output import Capture
@@ -69,6 +70,10 @@ class Host:
     @property
     def secrets(self) -> Secrets:
         return self._run.secrets
+
+    @property
+    def sandbox(self) -> SandboxSettings | None:
+        return sandboxing.settings_of_checks(self._run)
 
     def now(self) -> float:
         return self._run.clock.now()
@@ -188,8 +193,9 @@ class Copy:
 
     async def run(
         self, command: str, env: Mapping[str, str | None], timeout: float, writable: Path
-    ) -> tuple[int | None, str]:
-        """Return a command's exit code, None if it was stopped, and its two streams as one.
+    ) -> tuple[int | None, str, str | None]:
+        """Return a command's exit code (None if it was stopped), its two streams as one, and the
+        setting that would allow what the sandbox seems to have refused it.
 
         Whatever it leaves in the background is ended with it. `writable` is for its reports.
         """
@@ -211,10 +217,10 @@ class Copy:
                 else "printed too much"
             )
             note("check.stopped", command=command, reason=why)
-            return None, f"{output.text}\nThe command {why}, and was stopped."
+            return None, f"{output.text}\nThe command {why}, and was stopped.", None
         note("check.finished", command=command, exitCode=code)
         advice = launcher.advice(output.text) if code else None
-        return code, f"{output.text}\n{advice}" if advice else output.text
+        return code, f"{output.text}\n{advice}" if advice else output.text, advice
 
     def write_log(self, name: str, text: str) -> str:
         self.logs.mkdir(0o700, parents=True, exist_ok=True)

@@ -190,7 +190,8 @@ def _still_red(found: Findings) -> Remarks:
             tests = found.comparison.still_failing if found.comparison and name == TEST else set()
             which = f": {listed(tests)}" if tests else ""
             message = f"`{outcome.command}` failed before and still does{which}."
-            yield flag("STILL_RED", f"{message} What follows the failure may never have run.")
+            message += " What follows the failure may never have run."
+            yield flag("STILL_RED", f"{message} {earlier.advice}" if earlier.advice else message)
 
 
 def _unchecked(found: Findings) -> Remarks:

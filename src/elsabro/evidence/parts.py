@@ -59,7 +59,7 @@ class Parts:
             env = {k: v for k, v in os.environ.items() if not k.startswith(_VOLATILE_VARIABLES)}
             root = host.trees.snapshot(host.origin).root.id.hex()
             checks = (self._checks.commands, self._checks.junit, host.settings.workspace)
-            name = digest((root, checks, dependencies.fingerprint, env))
+            name = digest((root, checks, dependencies.fingerprint, env, host.sandbox))
             async with host.waiting_for(slots.lock(host.locks / f"baseline-{name[:2]}")):
                 if reuse and (found := host.shared_baseline(name)):
                     return replace(await host.load(found.document, Part), age=host.now() - found.at)
