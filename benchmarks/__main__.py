@@ -4,10 +4,11 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from benchmarks import chart, cluster, engine, features, measure, rows, sandbox
+from benchmarks import chart, cluster, engine, features, measure, night, rows, sandbox
 
 seen: dict[str, dict[str, measure.Figure]] = {}
 GROUPS = {
+    "night": night.rows,
     "workloads": partial(engine.workloads, seen=seen),
     "interfaces": engine.interfaces,
     "reading": engine.reading,

@@ -53,7 +53,7 @@ async def _served(folder: str, browser: Browser) -> AsyncIterator[tuple[Page, st
         await server.wait()
 
 
-async def _load(folder: str, browser: Browser, address: str, *wanted: tuple[str, str]) -> float:
+async def load(folder: str, browser: Browser, address: str, *wanted: tuple[str, str]) -> float:
     times = []
     for _ in range(LOADS):
         async with _served(folder, browser) as (page, url):
@@ -81,8 +81,8 @@ async def measure(folder: str, browser: Browser) -> dict[str, float]:
         await grown.wait()
 
         figures = {
-            "runs": await _load(folder, browser, "runs", (".run-row", "long")),
-            "steps": await _load(
+            "runs": await load(folder, browser, "runs", (".run-row", "long")),
+            "steps": await load(
                 folder, browser, f"runs/{run}", (".step-row", "get"), (".box", "step")
             ),
         }
