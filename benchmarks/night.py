@@ -68,7 +68,9 @@ async def _page(project: Path, tasks: int) -> float:
     from benchmarks.page import load
 
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = await playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), chromium_sandbox=os.geteuid() != 0
+        )
         return await load(str(project), browser, "runs", (".run-row", f"Task {tasks - 1}"))
 
 

@@ -366,6 +366,8 @@ class Project:
             await nights.check(plan)
             await nights.queue(entries, given)
             await (nights.detach() if detach else nights.carry_out())
+        else:
+            await nights.fetch_branches()
         return await self.report()
 
     async def report(self, *, since: str | datetime | None = None) -> "NightReport":

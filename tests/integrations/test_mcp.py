@@ -85,6 +85,7 @@ async def test_a_real_client_drives_the_server_and_only_the_person_answers(works
         await call("night_stop")
         task = (await call("report"))["runs"][0]
         assert (task["title"], task["status"]) == (NASTY, "QUEUED")
+        assert "NOT_A_PERSON" in await call("night", max_usd=1)
         assert "accept_verified" not in tools["night"].input_schema["properties"]
         assert (await call("pull", run=work["id"]))["files"]["added"] == ["made.txt"]
         assert "added: made.txt" in shown[-1]

@@ -7,9 +7,11 @@ import pytest
 import elsabro
 from elsabro.model.night import NightOptions
 from elsabro.testing import FakeClock
+from elsabro.web import serving
 from support import eventually
 from support.night import ACCEPT, VERIFY, WORK, kill_tree, outcomes
 from support.terminal import Terminal
+from support.web import Api
 
 HOSTILE = "Odd $(touch pwned) `id` --force \x1b[2J <b>|@all ../..lock"
 
@@ -49,7 +51,7 @@ async def test_a_list_becomes_branches_with_verdicts_and_is_never_done_twice(
     assert "The checks pass on the starting files" in done.stderr
     [row] = [line.split() for line in done.stdout.splitlines() if "Second" in line]
     assert row == ["✓", "Second", "verified", "+1", "-0", "$1.00", "elsabro/second"]
-    assert "3 verified · 1 unchanged · 1 failed · 1 queued · $5.00 of $50.00" in done.stdout
+    assert "3 verified · 1 unchanged · 1 failed · 1 queued\nSpent $5.00 of $50.00" in done.stdout
     assert done.stdout.endswith("Review 5 tasks with:\n  elsabro review\n")
 
     # A title stays text in a branch's name, a commit, a terminal and Markdown.
@@ -82,6 +84,14 @@ async def test_a_queued_task_is_a_run_like_any_other(cli, backlog, workspace, le
     assert one["reason"][:30] in (await cli("status", one["id"])).stdout
     assert await cli.json("diff", one["id"]) == {"files": []}
     await cli("logs", one["id"])
+    async with (
+        elsabro.open(workspace.root) as project,
+        serving(project, 0) as server,
+        (api := Api(server)).http,
+    ):
+        assert (await api.get(f"runs/{one['id']}"))["status"] == "QUEUED"
+        assert (await api.get(f"runs/{one['id']}/diff"))["files"] == []
+        await api.get(f"runs/{one['id']}/overview")
     assert (await cli.refusal("pull", one["id"], code=5))["code"] == "NO_FILES"
     assert (await cli.refusal("resume", two["id"], code=5))["code"] == "TASK_WAITS"
     assert (await cli.json("cancel", three["id"]))["status"] == "CANCELLED"
@@ -174,7 +184,7 @@ async def test_two_commands_share_the_queue_and_one_shows_it_live(backlog, works
     finally:
         terminal.close()
     assert other.wait(60) == 0
-    assert "3 tasks · 3 kept · $3.00 of $50.00" in shown
+    assert "3 tasks · 3 kept\nSpent $3.00 of $50.00" in shown
     assert sorted(ledger.lines) == ["Hold a", "Hold b", "Hold c"]
 
 

@@ -10,12 +10,14 @@ import subprocess
 import sys
 from asyncio.subprocess import Process
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from elsabro.config import parse_settings
 from elsabro.model.errors import BadInput, Conflict, ElsabroError, ErrorInfo
 from elsabro.model.flows import FlowInput
 from elsabro.model.ids import RunId
@@ -24,7 +26,14 @@ from elsabro.model.run_requests import RunRequest
 STOP_TIMEOUT_SECONDS = 45
 """How long an attached process gets to interrupt its run in good order before it is killed."""
 
+SPARE = "spare"
+"""The argument of a process that is started before its job is known."""
+
 _ENTRY_POINT = "elsabro.cli.detached"
+_PRELOADED = (
+    *("engine.calls", "engine.delivery.lifecycle", "engine.delivery.planning", "engine.groups"),
+    *("evidence.gathering", "flows.files", "flows.running", "workspace.git.attachment"),
+)
 _ERROR_TYPES = {kind.__name__: kind for kind in (BadInput, Conflict)}
 
 
@@ -66,6 +75,14 @@ class RunProcesses:
     def __init__(self, root: Path, config: dict[str, Any], *, attached: bool) -> None:
         self._root, self._config, self._attached = root, config, attached
         self._running: dict[Process, asyncio.Task[int]] = {}
+        self._spares: list[Process] = []
+
+    async def keep_spares(self, count: int) -> None:
+        """Have `count` attached processes stand ready, so that a request need not wait for imports."""
+        assert self._attached, "nothing would end a detached one"
+        with suppress(ElsabroError):  # the request that needs one will say so
+            while len(self._spares) < count:
+                self._spares.append(await self._spawn(SPARE))
 
     async def submit(self, request: RunRequest) -> RunId:
         """Start or resume a run, and return once it is on disk as ACTIVE."""
@@ -105,7 +122,8 @@ class RunProcesses:
         except UnicodeEncodeError as error:
             message = "An input is not valid Unicode."
             raise BadInput("INVALID_INPUT", message, "Use UTF-8.") from error
-        process = await self._spawn()
+        self._spares = [spare for spare in self._spares if spare.returncode is None]
+        process = self._spares.pop(0) if self._spares else await self._spawn()
         assert process.stdin and process.stdout
         process.stdin.write(job + b"\n")
         line = await process.stdout.readline()
@@ -122,10 +140,10 @@ class RunProcesses:
             raise _ERROR_TYPES.get(reply.error_type, ElsabroError).from_info(reply.error)
         return reply.value
 
-    async def _spawn(self) -> Process:
+    async def _spawn(self, *words: str) -> Process:
         try:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", _ENTRY_POINT, self._root),
+                *(sys.executable, "-P", "-m", _ENTRY_POINT, str(self._root), *words),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -140,3 +158,10 @@ class RunProcesses:
             self._running[process] = ended = asyncio.create_task(process.wait())
             ended.add_done_callback(lambda _: self._running.pop(process))
         return process
+
+
+def preload() -> None:
+    """Import what nearly every task needs. A spare process does so while it waits for its job."""
+    for name in _PRELOADED:
+        import_module(f"elsabro.{name}")
+    parse_settings({})  # msgspec analyses the types on first use

@@ -13,12 +13,14 @@ import msgspec
 from elsabro import project as projects
 from elsabro.api.process_output import OutputCapture
 from elsabro.api.run_processes import (
+    SPARE,
     STOP_TIMEOUT_SECONDS,
     CarryOutNight,
     Continue,
     Job,
     Reply,
     Validate,
+    preload,
 )
 from elsabro.cli.process import run_and_exit
 from elsabro.model.errors import ElsabroError
@@ -90,7 +92,11 @@ def _take_stdin() -> BinaryIO:
 
 def main() -> None:
     from_parent = _take_stdin()
-    job = msgspec.json.decode(from_parent.readline(), type=Job)
+    if SPARE in sys.argv[2:]:
+        preload()
+    if not (line := from_parent.readline()):  # it was not needed after all
+        os._exit(0)
+    job = msgspec.json.decode(line, type=Job)
     if not job.attached and os.fork():  # so that the caller has no child to wait for
         os._exit(0)
     run_and_exit(_serve(sys.argv[1], job, from_parent))

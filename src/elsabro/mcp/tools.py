@@ -1,6 +1,6 @@
 """The tools that a model may call by itself. Their docstrings are what it reads.
 
-None of them answers a question or pulls work into the checkout, and `resume` cannot raise a budget.
+None of them answers a question or pulls work into the checkout, and none can raise a budget.
 """
 
 import asyncio
@@ -11,7 +11,8 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import Field
 
-from elsabro.mcp.commands import Command, Result, opened, result_of, words_of
+from elsabro.mcp.commands import Command, Result, opened, refusal, result_of, words_of
+from elsabro.model.night import NightOptions
 from elsabro.model.values import plain
 from elsabro.model.workspaces import Mode
 
@@ -75,6 +76,14 @@ class Tools:
         A task is a text, or `{title, body, number, after}`. Each gets a git branch, and waits there
         for the person's review. `until` is a time such as 07:00, after which no task starts.
         """
+        async with opened(self._root) as project:
+            last = (await project.report()).night
+            goes_on = project.nights.plan([], NightOptions()).tasks
+        if last and goes_on and (max_usd or 0) > last.max_usd:
+            message = (
+                f"The night has a budget of ${last.max_usd:,.2f}, and a model cannot raise it."
+            )
+            raise refusal("NOT_A_PERSON", message, "Ask the person to run `elsabro night`.")
         options: dict[str, Any] = {"max_usd": max_usd, "until": until, "parallel": parallel}
         options |= {"flow": flow, "base": base, "retry": retry}
         options |= {"dry_run": dry_run, "detach": not dry_run}

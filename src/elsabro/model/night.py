@@ -123,6 +123,8 @@ class Plan(Struct, frozen=True):
     spent: float
     """The dollars that this night has spent already."""
     max_usd_each: float | None
+    only_watches: bool
+    """True if the night is running and the command gives it nothing, so nothing is changed."""
 
 
 class DiffSize(Struct, frozen=True):

@@ -62,8 +62,17 @@ class Nights:
         from elsabro.evidence.slots import lock
 
         async with lock((self._store.folder or self._runtime.sites.folder) / "night.lock"):
-            if (plan := self.plan(entries, options)).tasks:
+            if (plan := self.plan(entries, options)).tasks and not plan.only_watches:
                 await queueing.store_plan(self._runtime, self._programs, self._driving, plan)
+
+    async def fetch_branches(self) -> None:
+        """Make the branches of the tasks that workers finished while no night was running here."""
+        board = Board(self._store)
+        board.refresh(self._runtime.clock.now())
+        for standing in board.in_order():
+            run = standing.run
+            if run.remote and standing.stage in ("review", "kept") and not run.workspace.branch:
+                await self._driving.fetch_branch(run.id)
 
     async def detach(self) -> None:
         """Have a process of its own `carry_out` the night, and return once that is under way."""
@@ -109,7 +118,7 @@ class Nights:
 
         try:
             processes = self._run_processes(attached=True)
-            scheduler = Scheduler(self._runtime, self._driving, board, processes.continue_run)
+            scheduler = Scheduler(self._runtime, self._driving, board, processes)
             try:
                 with closing(StayAwake(lambda: True)) as awake:
                     awake.start()

@@ -53,7 +53,12 @@ class _Planner:
             if not entry.ticked:
                 listed.setdefault(entry.key, entry)
         left = [s for s in board.in_order() if s.stage in UNDER_WAY and not _task(s).replaced]
-        night = self._night(goes_on=bool(left))
+        is_running = self.runtime.store.read(lambda db: tasks.is_running(db, board.night))
+        night = self._night(is_running=is_running, goes_on=bool(left))
+        if is_running and board.night and not entries and self.options == NightOptions():
+            watched = [Planned(standing.stage, _task(standing)) for standing in left]
+            spent = sum(spent_in(night, board.in_order()))
+            return Plan(board.night, watched, 0, spent, None, only_watches=True)
 
         planned: dict[str, Planned] = {}
         for standing in left:
@@ -74,12 +79,14 @@ class _Planner:
         spent = sum(spent_in(night, board.in_order()))
         source = next((one.source for one in in_order if one.source), None)
         each = self.runtime.settings_of(source).budget.max_usd if source else None
-        return Plan(night, in_order, len(listed.keys() - planned.keys()), spent, each)
+        return Plan(
+            night, in_order, len(listed.keys() - planned.keys()), spent, each, only_watches=False
+        )
 
-    def _night(self, *, goes_on: bool) -> Night:
+    def _night(self, *, is_running: bool, goes_on: bool) -> Night:
         """The night that has work left, or else a new one, with the limits that were given."""
         now, last, options = self.runtime.clock.now(), self.board.night, self.options
-        if last and self.runtime.store.read(lambda db: tasks.is_running(db, last)):
+        if last and is_running:
             night = last
         elif last and goes_on:
             is_same = now - last.began < _LONGEST_NIGHT_SECONDS

@@ -2,17 +2,19 @@
 
 import asyncio
 import re
+import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import structs
 
 from elsabro.api.driving import Driving
 from elsabro.api.recovery import MAX_RESTARTS
+from elsabro.api.run_processes import RunProcesses
 from elsabro.durable import as_error, log
 from elsabro.engine.runtime import Runtime
-from elsabro.model.errors import ElsabroError
+from elsabro.model.errors import ElsabroError, StoreError
 from elsabro.model.ids import RunId
 from elsabro.model.night import Allowance, Night, Standing, Task
 from elsabro.model.status import RunStatus
@@ -23,7 +25,12 @@ from elsabro.store.database import Sql
 from elsabro.workspace import git
 
 POLL_SECONDS = 0.05
+_SECONDS_A_TASK = 0.0002
+"""A long list is looked at less often, so that looking stays a small part of the machine's work."""
+_STORE_TIMEOUT_SECONDS = 3600
+_OUTAGES = ("STORE_UNAVAILABLE", "STORE_BUSY")
 _SAME_ERRORS = 3
+_MAX_SPARES = 4
 _MAX_ERROR = 300
 _PASSING = ("START_FAILED", "TASK_WAITS")
 """The errors of a start that a crash or another `night` command may have caused."""
@@ -37,10 +44,10 @@ class Scheduler:
         runtime: Runtime,
         driving: Driving,
         board: Board,
-        continue_run: Callable[[RunId], Awaitable[None]],
+        processes: RunProcesses,
     ) -> None:
         self._runtime, self._driving, self._board = runtime, driving, board
-        self._store, self._continue_run = runtime.store, continue_run
+        self._store, self._processes = runtime.store, processes
         self._starting: dict[RunId, asyncio.Task[None]] = {}
         self._busy: set[RunId] = set()
         self._fetched: set[RunId] = set()
@@ -56,21 +63,33 @@ class Scheduler:
     async def run(self, on_tick: Callable[[], object]) -> None:
         """Return when no task is at work and none can start, or when a person stops the night."""
         try:
-            while await self._tick():
+            while await self._patient_tick():
                 on_tick()
-                await asyncio.sleep(POLL_SECONDS)
+                await asyncio.sleep(max(POLL_SECONDS, len(self._board.standings) * _SECONDS_A_TASK))
         finally:
             for starting in self._starting.values():
                 starting.cancel()
             await asyncio.gather(*self._starting.values(), return_exceptions=True)
 
+    async def _patient_tick(self) -> bool:
+        """Sit out a store that cannot be used for a while, as when its server restarts."""
+        deadline = time.monotonic() + _STORE_TIMEOUT_SECONDS
+        while True:
+            try:
+                return await self._tick()
+            except StoreError as error:
+                if error.code not in _OUTAGES or time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(1)
+
     async def _tick(self) -> bool:
+        """Start what can start. False once this process has no more to do."""
         board, now = self._board, self._runtime.clock.now()
         # Before the board is read, so that it shows what each finished start has stored.
         started = {run: self._starting.pop(run) for run, t in [*self._starting.items()] if t.done()}
         board.refresh(now)
         night = board.night
-        if night is None or night.stop:
+        if night is None or night.stop or night.owner != self._store.owner:
             return False
         if night.revision != self._revision:  # a person may have removed the cause
             self._revision, self._gave_up = night.revision, None
@@ -83,6 +102,9 @@ class Scheduler:
         await self._publish(night, self._gave_up or decision.hold, decision.left)
         for standing in start:
             self._starting[standing.run.id] = asyncio.create_task(self._start(standing))
+        if not (self._starting or self._gave_up or decision.hold):
+            next_up = sum(not board.tasks[standing.run.id].remote for standing in ready)
+            await self._processes.keep_spares(min(next_up, night.parallel, _MAX_SPARES))
         return bool(self._busy) or not await self._store.write(self._end)
 
     def _end(self, db: Sql) -> bool:
@@ -98,7 +120,7 @@ class Scheduler:
         if task.after and standing.stage == "queued":
             await self._update(task, commit=self._result_of(self._board.tasks[task.after], task))
         if not task.remote:
-            await self._continue_run(run)
+            await self._processes.continue_run(run)
         elif started := await self._driving.take_up(run):
             await self._driving.in_background(started)
 

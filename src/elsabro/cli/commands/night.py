@@ -77,6 +77,8 @@ async def night(
             await _check(cli, project, plan)
             await nights.queue(entries, options)
             await (nights.detach() if detach else _watch(cli, project))
+        else:
+            await nights.fetch_branches()
         found = await project.report()
     if detach and plan.tasks:
         _show(cli, found, night_plan.good_night(cli))

@@ -38,6 +38,7 @@ class NightWatch:
     def __exit__(self, *_: object) -> None:
         if self._screen:
             self._screen.clear()
+        self._cli.err.print("")
 
     def update(self, found: NightReport) -> None:
         for standing in found.tasks:
@@ -53,7 +54,7 @@ class NightWatch:
             self._screen.show([*self._frame(found, self._screen)])
 
     def interrupted(self) -> None:
-        self._print(self._cli.suggest("\nNothing is lost. Go on with", "night"))
+        self._print(self._cli.suggest("Nothing is lost. Come back to the night with", "night"))
 
     def _print(self, line: Line) -> None:
         (self._screen or self._cli.err).print(line)
@@ -86,7 +87,7 @@ class NightWatch:
             for s in queued[:3]
         ]
         yield ""
-        yield from table([], rows[: max(screen.height - 6, 1)])
+        yield from table([], rows[: max(screen.height - 7, 1)])
         left = sum(s.stage in ("queued", "working", "interrupted") for s in found.tasks)
         yield screen.bar(1 - left / max(len(found.tasks), 1))
-        yield views.totals(found)
+        yield from views.totals(found)

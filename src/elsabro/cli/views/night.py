@@ -77,7 +77,7 @@ def cells(standing: Standing) -> list[str]:
         " ".join(dict.fromkeys(flag.code for flag in evidence.flags)) if evidence else "",
         f"+{size.added:,} -{size.removed:,}" if size and size.files else "",
         ", ".join(tests),
-        cost(run.usage, so_far=standing.stage == "working"),
+        cost(run.usage, so_far=standing.stage == "working").replace(" + unknown", "+"),
         (run.workspace.branch or "") if standing.stage not in ("dropped", "landed") else "",
     ]
 
@@ -108,18 +108,24 @@ def tally(standings: Sequence[Standing]) -> list[tuple[str, str]]:
 
 
 def spending(found: NightReport) -> str:
-    total, night = cost(found.usage, so_far=found.is_running), found.night
-    if night is None or found.usage.cost_usd is None:
-        return total
-    if abs(found.spent - found.usage.cost_usd) < 0.005:
-        return f"{total} of ${night.max_usd:,.2f}"
-    return f"{total} · this night spent ${found.spent:,.2f} of ${night.max_usd:,.2f}"
+    usage, night = found.usage, found.night
+    if night is None or usage.cost_usd is None:
+        return cost(usage, so_far=found.is_running)
+    text = f"${found.spent:,.2f} of ${night.max_usd:,.2f}"
+    if abs(found.spent - usage.cost_usd) >= 0.005:
+        text += f" in this night, and ${usage.cost_usd:,.2f} on the tasks above"
+    if usage.unpriced_calls > 0 and not found.is_running:
+        text += f", and {plural(usage.unpriced_calls, 'call')} of unknown cost"
+    return text
 
 
-def totals(found: NightReport) -> Line:
+def totals(found: NightReport) -> Iterator[Line]:
     parts = [part for text, o in tally(found.tasks) for part in (" · ", coloured(text, o))]
-    spent = spending(found)
-    return [styled(plural(len(found.tasks), "task"), "bold"), *parts, f" · {spent}" * bool(spent)]
+    yield [styled(plural(len(found.tasks), "task"), "bold"), *parts]
+    if found.usage.cost_usd is not None:
+        yield f"Spent {spending(found)}"
+    elif found.usage.calls and not found.is_running:
+        yield "The agents reported no cost, so the budget could not hold them."
 
 
 def concerns(found: NightReport) -> list[Concern]:
@@ -191,7 +197,7 @@ def draw(cli: Invocation, found: NightReport) -> Iterator[Line]:
             yield ["  ", styled(cli.command(*concern.command), "cyan")]
     if len(listed) > _MAX_CONCERNS:
         yield cli.suggest(f"And {len(listed) - _MAX_CONCERNS:,} more", "report", "--markdown")
-    yield from ("", totals(found))
+    yield from ("", *totals(found))
     for lead, words in next_steps(found):
         yield cli.suggest(f"\n{lead}", *words)
 
