@@ -106,7 +106,7 @@ async def test_a_link_in_place_of_a_writable_folder_opens_nothing(repository, ho
 @pytest.mark.parametrize(
     ("command", "setting"),
     [
-        ("echo x > ~/new.txt", "`sandbox.write`"),
+        ("echo x > ~/new.txt", "/new.txt and add it to `sandbox.write`"),
         ("cat ~/.ssh/id_ed25519", "`sandbox.read`"),
         (": ${DEPLOY_TOKEN:?}", "`sandbox.env`"),
     ],
@@ -126,6 +126,17 @@ async def test_a_refusals_error_names_the_setting(repository, forbidden, command
     async with elsabro.open(repository.root, config=config) as project:
         run = await project.run(flow)
     assert [setting in hint for hint in run.output] == [True, True], run
+
+
+async def test_a_fork_keeps_the_sandbox(repository, home, tmp_path):
+    config = {"agents": {"coder": repository.agent(f"touch {home}/new; echo ok")}}
+    await repository.flow([{"id": "gate", "type": "confirmation"}, WORK], config)
+    async with elsabro.open(repository.root) as project:
+        latest, *_ = await project.checkpoints.list()
+        fork = await project.checkpoints.fork(latest.checkpoint_id, tmp_path / "fork")
+    async with elsabro.open(fork.directory) as project:
+        run = await project.respond((await project.resume()).interrupts[0].id, "confirm")
+    assert (run.status, (home / "new").exists()) == ("COMPLETE", False)
 
 
 async def test_a_shell_node_has_the_users_rights_unless_it_asks(repository, home):

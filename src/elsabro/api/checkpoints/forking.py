@@ -14,7 +14,15 @@ from elsabro.engine.checkpoints.labels import new_checkpoint_id
 from elsabro.engine.runtime import Runtime
 from elsabro.model.checkpoints import Forked
 from elsabro.model.errors import BadInput, Conflict
-from elsabro.model.events import Asked, Event, FilesChanged, Note, RunRestored
+from elsabro.model.events import (
+    Asked,
+    Event,
+    FilesChanged,
+    Note,
+    RunCreated,
+    RunPlaced,
+    RunRestored,
+)
 from elsabro.model.ids import RunId, TreeId, new_id
 from elsabro.model.state import RunState
 from elsabro.model.status import RunStatus
@@ -112,17 +120,18 @@ def _journal(
     The fork's run works in place, since the fork's own files are the checkpoint's.
     """
     forget = timeline.to_forget(state, history_of(runtime, state.id)[state.seq :])
-    created, *rest = point.history
-    own = [
-        structs.replace(event, interrupt=structs.replace(event.interrupt, run_id=run_id))
-        if isinstance(event, Asked)
-        else event
-        for event in rest
-    ]
+    plan = WorkspacePlan(checkout=str(folder), has_sandbox=state.workspace.has_sandbox)
+
+    def own(event: Event) -> Event:
+        if isinstance(event, RunCreated | RunPlaced):
+            return structs.replace(event, remote=False, workspace=plan)
+        if isinstance(event, Asked):
+            return structs.replace(event, interrupt=structs.replace(event.interrupt, run_id=run_id))
+        return event
+
     origin = {"sessionId": state.id, "checkpointId": point.label.id}
     return [
-        structs.replace(created, remote=False, workspace=WorkspacePlan(checkout=str(folder))),
-        *own,
+        *map(own, point.history),
         RunRestored(state.seq, point.label.id, forget, at=now),
         FilesChanged("", point.files(), at=now),
         Note("run.forked", data=origin, at=now),

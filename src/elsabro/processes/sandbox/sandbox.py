@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from elsabro.model.secret_variables import looks_secret
 from elsabro.processes.sandbox import pnpm, tools
-from elsabro.processes.sandbox.policy import Policy
+from elsabro.processes.sandbox.policy import Policy, is_within
 from elsabro.processes.sandbox.state import StateFolder
 from elsabro.processes.sandbox.system import confine
 
@@ -115,6 +115,16 @@ class Sandbox:
             if not self.policy.can_read(path):
                 return f"The sandbox hides {path}. To show it, add it to `sandbox.read`."
             if not self.policy.can_write(path):
-                place = next(filter(os.path.exists, (path, *map(str, Path(path).parents))))
-                return f"The sandbox keeps {path} read-only. To allow writing, add {place} to `sandbox.write`."
+                return (
+                    f"The sandbox keeps {path} read-only. To allow writing, {self._opening(path)}."
+                )
         return None
+
+    def _opening(self, path: str) -> str:
+        """How to make a path writable, short of opening a folder such as the home as a whole."""
+        place, missing = path, None
+        while not os.path.exists(place):
+            place, missing = os.path.dirname(place), place
+        if missing and any(is_within(hidden, place) for hidden in self.policy.hide):
+            return f"create {missing} and add it to `sandbox.write`"
+        return f"add {place} to `sandbox.write`"
