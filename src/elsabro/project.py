@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from elsabro.api.run_processes import RunProcesses
     from elsabro.api.talking import Attachment
     from elsabro.model.agents import Message
+    from elsabro.model.landing import Landing
     from elsabro.model.night import Account, NightReport
     from elsabro.model.setup import Check, Initialized
     from elsabro.night.nights import Nights, TaskList
@@ -295,6 +296,11 @@ class Project:
         if started := await self.driving.take_up(run):
             await self.driving.in_background(started)
 
+    async def continue_detached(self, run: RunId) -> None:
+        """Like `continue_run`, in a process that outlives this one. Workers go on by themselves."""
+        if self.is_here(run):
+            await self.run_processes(attached=False).continue_run(run)
+
     async def join(self, run: str, *, wait: bool = False) -> Run:
         """Return when a run ends or pauses, whichever process has it. With `wait`, a pause that
         its process sits out does not count."""
@@ -382,6 +388,39 @@ class Project:
         from elsabro.night.reporting import account_of
 
         return account_of(self.state(run))
+
+    async def revise(self, run: str, text: str | None = None, *, detach: bool = False) -> Run:
+        """Send back a task that waits or was kept, once it has what its base branch has gained.
+
+        `text` is by default why `land` left it out. It returns when the task waits again, or with
+        `detach` as soon as a process of its own has it.
+        """
+        from elsabro.morning.entry import prepare_revision
+
+        run_id, text = self.find(run), argument("text", text, str | None)
+        question, feedback = await prepare_revision(self.runtime, self.driving, run_id, text)
+        if not detach:
+            return await self.respond(question.id, "modify", {"feedback": feedback})
+        await self.interrupts.answer(question.id, "modify", {"feedback": feedback})
+        await self.continue_detached(run_id)
+        return await self.status(run_id)
+
+    async def land(
+        self,
+        runs: str | Iterable[str] = (),
+        *,
+        pr: bool = False,
+        on_progress: Callable[[str], object] | None = None,
+    ) -> "Landing":
+        """Merge kept tasks, by default all, into their base branch if the checks pass on the result.
+
+        With `pr`, push their branches and open pull requests instead.
+        """
+        from elsabro.morning.entry import land
+
+        named = [*map(self.find, [runs] if isinstance(runs, str) else runs)]
+        say = on_progress or (lambda _: None)
+        return await land(self.runtime, self.programs, self.driving, named, pr=pr, say=say)
 
     async def cancel(self, run: str, reason: str | None = None) -> Run:
         """End a run, whichever process has it. Its work can still be pulled."""

@@ -255,10 +255,13 @@ class Driving:
     async def fetch_branch(self, run_id: RunId) -> None:
         """Workers cannot reach this repository, so whoever follows a run commits for them."""
         from elsabro.api.pulling import Pull
+        from elsabro.engine.delivery.to_branch import ResultBranch
 
         read = self._runtime.store.read
         state = read(lambda db: durable.current_state(db, runs.get(db, run_id), self._now()))
-        if state.workspace.branch:
+        if state.over and (branch := ResultBranch(self._runtime, state)).is_dropped:
+            await branch.delete()
+        elif state.workspace.branch:
             try:
                 await Pull(self._runtime, state, None).onto_branch(None)
             except Conflict as conflict:

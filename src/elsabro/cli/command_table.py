@@ -4,6 +4,9 @@ GROUPS = {
     "Every day": {
         "night": ("night:night", "Work through a list of tasks, each on a branch of its own."),
         "report": ("night:report", "Show how the night went, and what waits for you."),
+        "review": ("morning:review", "Go through the waiting tasks: keep, send back or drop."),
+        "revise": ("morning:revise", "Send a task back, on top of today's base branch."),
+        "land": ("morning:land", "Test the kept tasks together, and merge them."),
     },
     "Getting started": {
         "demo": ("demo:demo", "See the main job done, with no key and no set-up."),

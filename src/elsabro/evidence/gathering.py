@@ -84,6 +84,14 @@ async def verify(overrides: Mapping[str, Any], declared: Declarations) -> Eviden
     return await host.step("verdict", (subject.basis, declared), conclude, Evidence)
 
 
+async def verify_tree(tree: TreeId, overrides: Mapping[str, Any]) -> Evidence:
+    """Judge other files as a change of the run's starting files. It is not the run's evidence."""
+    host = Host()
+    subject = _Subject(host.keep(tree), tree, basis="", known=None)
+    findings = await _gather(host, await _resolve_checks(host, overrides), subject)
+    return await host.in_thread(judge, findings)
+
+
 async def _gather(host: Host, checks: CheckSettings, subject: _Subject) -> Findings:
     changes = await host.in_thread(Changes, host.trees, host.origin, subject.work, checks)
     found = Findings(changes, subject.seen, host.secrets, host.workspace_path)

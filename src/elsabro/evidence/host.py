@@ -56,12 +56,10 @@ class Host:
         self.trees = run.storage.trees
         self.locks = (run.store.folder or run.runtime.sites.folder) / "checks"
         self.workspace_path = str(self._workspace.path) if self._workspace else None
-
-    @property
-    def origin(self) -> TreeId:
-        origin = self._workspace.origin if self._workspace else self._run.state.first_tree
+        origin = self._workspace.origin if self._workspace else run.state.first_tree
         assert origin, "every run but a dry one begins with a snapshot"
-        return origin
+        self.origin = durable.memo("origin", TreeId).once(lambda: origin)
+        """The starting files. They are recorded, since `revise` may give the run others."""
 
     @property
     def latest(self) -> EvidenceGathered | None:

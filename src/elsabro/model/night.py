@@ -47,6 +47,8 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """True if `--retry` has queued it anew, as another run."""
     landed: str | None = None
     """The commit that holds it on the base branch."""
+    left: str | None = None
+    """Why `land` last left it out, if its own change was the cause."""
     pull_request: str | None = None
     """The address of its pull request."""
 

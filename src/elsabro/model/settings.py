@@ -7,6 +7,7 @@ from elsabro.model.cluster import Cluster
 from elsabro.model.collaboration import Collaboration
 from elsabro.model.evidence import CheckSettings
 from elsabro.model.interrupts import InterruptSettings
+from elsabro.model.notices import Notify
 from elsabro.model.policies import Budget, Resilience
 from elsabro.model.sandbox import SandboxSettings
 from elsabro.model.storage import Checkpointing, WorkspaceSettings
@@ -24,6 +25,7 @@ class Settings(Config, frozen=True):
     workspace: WorkspaceSettings = WorkspaceSettings()
     checks: CheckSettings = CheckSettings()
     sandbox: bool | SandboxSettings = True
+    notify: Notify = Notify()
     cluster: Cluster = Cluster()
 
 

@@ -7,12 +7,19 @@ from elsabro.model.interrupts import Field, Interrupt, Option
 from elsabro.model.values import Json, text_of
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def printable(text: str) -> str:
     """Return the text with control characters spelt out, so that it cannot steer a terminal or hide
     in it."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def markdown_text(text: str) -> str:
+    """One line of Markdown in which nothing is markup, and no `@name` calls anybody."""
+    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"(?<!\w)@(?=\w)", "@&#8203;", escaped)
 
 
 def outline_text(value: Json, indent: str = "") -> str:

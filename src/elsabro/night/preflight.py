@@ -11,21 +11,19 @@ from elsabro.api.driving import Driving
 from elsabro.api.dry_run import rehearse
 from elsabro.api.programs import Programs
 from elsabro.context import Context
-from elsabro.engine.checkpoints import retention
 from elsabro.engine.runtime import Runtime
 from elsabro.engine.sandboxing import require_if_unattended
 from elsabro.flows.body import body_of
 from elsabro.flows.schema import Verify
 from elsabro.model.answers import ACCEPT_VERIFIED, UNATTENDED
 from elsabro.model.errors import BadInput
-from elsabro.model.events import Autonomy, Source
+from elsabro.model.events import Source
 from elsabro.model.evidence import Baseline, CheckSettings
 from elsabro.model.night import Plan
 from elsabro.model.state import RunState
 from elsabro.model.text import question_title
 from elsabro.model.values import convert
-from elsabro.model.workspaces import Placement
-from elsabro.store import runs
+from elsabro.night.scratch import run_once
 
 _LEAST_FREE_BYTES = 256 * 2**20
 _MAX_NAMED = 5
@@ -53,7 +51,7 @@ async def check(
     baselines = []
     for one in {(id(one.source), one.task.commit): one for one in queued}.values():
         assert one.source
-        if one.task.commit and (keys := _check_keys(runtime, one.source)) is not None:
+        if one.task.commit and (keys := check_keys(runtime, one.source)) is not None:
             found = await _run_baseline(
                 runtime, programs, driving, one.source, one.task.commit, keys
             )
@@ -99,7 +97,7 @@ def _check_gates(rehearsed: RunState) -> None:
             )
 
 
-def _check_keys(runtime: Runtime, source: Source) -> dict[str, Any] | None:
+def check_keys(runtime: Runtime, source: Source) -> dict[str, Any] | None:
     """The keys of `checks` that the flow's first `verify` sets. None if there is nothing to run."""
     if (node := next(_verify_nodes(source), None)) is None:
         return {} if runtime.settings_of(source).checks.commands else None
@@ -126,28 +124,11 @@ async def _run_baseline(
     keys: dict[str, Any],
 ) -> Baseline:
     """Run the checks as a task would, in a run that is deleted afterwards."""
-    quiet = {
-        key: value for key, value in like.config.items() if key not in ("notify", "interrupts")
-    }
-    autonomy = Autonomy(no_sandbox=like.autonomy.no_sandbox)
-    source = structs.replace(programs.load(baseline), config=quiet, autonomy=autonomy)
+    source = structs.replace(programs.load(baseline), config=like.config)
     if "timeout" in keys:
         keys = keys | {"timeout": keys["timeout"] * 1000}
-    started = await driving.begin(source, {"keys": keys}, Placement(branch=True, base=commit))
-    try:
-        run = await driving.drive(started)
-    finally:
-        gone = await runtime.store.write(
-            lambda db: retention.delete_runs(db, [runs.get(db, started.id)])
-        )
-        await runtime.storage.in_thread(runtime.sites.remove_run, *gone)
-    if run.error:
-        hint = run.error.hint and run.error.hint.replace("resume --reload", "night")
-        raise BadInput(run.error.code, run.error.message, hint and hint.replace("resume", "night"))
-    if run.outputs is None:
-        message = f"The checks were not run. {run.reason or ''}".strip()
-        raise BadInput("CHECKS_UNUSABLE", message, "See that they run here, and try again.")
-    found: Baseline = convert(run.outputs, Baseline)
+    output = await run_once(runtime, driving, source, {"keys": keys}, commit, command="night")
+    found: Baseline = convert(output, Baseline)
     return found
 
 

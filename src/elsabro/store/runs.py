@@ -219,7 +219,7 @@ def set_isolated(db: Sql, run_id: RunId, queue: str | None) -> None:
     db.rows("UPDATE runs SET isolated = 1, queue = ? WHERE id = ?", queue, run_id)
 
 
-def set_branch(db: Sql, run_id: RunId, branch: str) -> None:
+def set_branch(db: Sql, run_id: RunId, branch: str | None) -> None:
     db.rows("UPDATE runs SET branch = ? WHERE id = ?", branch, run_id)
 
 

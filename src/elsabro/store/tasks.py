@@ -30,6 +30,13 @@ def every(db: Sql, *, replaced: bool = False) -> list[Task]:
     return sorted((t for t in found if replaced or not t.replaced), key=lambda t: t.position)
 
 
+def unlanded(db: Sql) -> set[RunId]:
+    """The tasks that have not landed, of every checkout that shares the store."""
+    kinds = db.rows("SELECT DISTINCT kind FROM shared WHERE kind LIKE ?", "task %")
+    found = (task for (kind,) in kinds for task in shared.every(db, kind, Task).values())
+    return {task.run for task in found if not task.landed}
+
+
 def put(db: Sql, task: Task) -> None:
     shared.put(db, _kind(db), task.run, task)
 

@@ -1,13 +1,11 @@
 """The report on a night as Markdown, for a chat or a CI summary."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 from elsabro.cli.lines import plural
 from elsabro.cli.views import night as views
 from elsabro.model.night import Account, NightReport, Standing
-
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
+from elsabro.model.text import markdown_text
 
 
 def draw(found: NightReport, account_of: Callable[[str], Account]) -> Iterator[str]:
@@ -22,12 +20,12 @@ def draw(found: NightReport, account_of: Callable[[str], Account]) -> Iterator[s
     yield _row("---" for _ in views.HEADINGS)
     for standing in found.tasks:
         *facts, branch = views.cells(standing)
-        yield _row([_text(standing.run.title), *facts, _text(branch)])
+        yield _row([markdown_text(standing.run.title), *facts, markdown_text(branch)])
     if concerns := views.concerns(found):
         yield "\n### Look at these first\n"
     for concern in concerns:
         command = f" `elsabro {' '.join(concern.command)}`" if concern.command else ""
-        yield f"- **{_text(concern.subject)}** ({concern.outcome}): {_text(concern.text)}{command}"
+        yield f"- **{markdown_text(concern.subject)}** ({concern.outcome}): {markdown_text(concern.text)}{command}"
     for standing in found.tasks:
         if standing.stage in ("review", "kept", "landed"):
             yield from _account(standing, account_of(standing.run.id))
@@ -38,18 +36,12 @@ def draw(found: NightReport, account_of: Callable[[str], Account]) -> Iterator[s
 def _account(standing: Standing, account: Account) -> Iterator[str]:
     if account == Account():
         return
-    yield f"\n### {_text(standing.run.title)}\n"
+    yield f"\n### {markdown_text(standing.run.title)}\n"
     for line in filter(str.strip, account.summary.splitlines()):
-        yield f"- {_text(line.removeprefix('- '))}"
-    yield from (f"- **Caveat:** {_text(caveat)}" for caveat in account.caveats)
-    yield from (f"- **Assumption:** {_text(assumed)}" for assumed in account.assumptions)
+        yield f"- {markdown_text(line.removeprefix('- '))}"
+    yield from (f"- **Caveat:** {markdown_text(caveat)}" for caveat in account.caveats)
+    yield from (f"- **Assumption:** {markdown_text(assumed)}" for assumed in account.assumptions)
 
 
 def _row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
-
-
-def _text(text: str) -> str:
-    """One line in which nothing is markup, and no `@name` calls anybody."""
-    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
-    return re.sub(r"(?<!\w)@(?=\w)", "@&#8203;", escaped)

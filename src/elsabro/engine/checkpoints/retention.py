@@ -3,7 +3,7 @@
 from elsabro.model.ids import CheckpointId, RunId
 from elsabro.model.status import ENDED, RunStatus
 from elsabro.model.storage import Checkpointing
-from elsabro.store import checkpoints, events, interrupts, runs
+from elsabro.store import checkpoints, events, interrupts, runs, tasks
 from elsabro.store.database import Sql
 
 DAY = 86400
@@ -32,6 +32,7 @@ def expired_runs(
     resumable = [row.id for row in rows if row.shown_status in _RESUMABLE]
     kept = {*resumable[: settings.recovery.keep_interrupted_sessions]}
     kept |= checkpoints.runs_to_keep(db, oldest)
+    kept |= tasks.unlanded(db) & {r.id for r in rows if r.status is RunStatus.COMPLETE and r.branch}
     return [row for row in rows if row.updated < oldest and row.id not in kept]
 
 

@@ -78,6 +78,8 @@ class Delivery:
             await self._commit_if_possible(final=over)
         try:
             if over and self._local:
+                if self._branch.is_dropped:
+                    await self._branch.delete()
                 await workspace.record(self._run, "", full=True)
                 tip = await self._branch.tip()
                 delivered = tip.commit if tip else None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
+from elsabro.model.answers import ACCEPT
 from elsabro.model.errors import BadInput, Conflict
 from elsabro.model.ids import TreeId
 from elsabro.model.settings import Settings
@@ -15,7 +16,7 @@ from elsabro.model.state import RunState
 from elsabro.model.status import NodeStatus
 from elsabro.model.text import printable
 from elsabro.model.workspaces import GitWork
-from elsabro.store import checkpoints, runs, shared
+from elsabro.store import checkpoints, runs, shared, tasks
 from elsabro.store.database import Sql
 from elsabro.workspace import git
 from elsabro.workspace.merge import MergeConflict, Side
@@ -41,6 +42,8 @@ class Tip(Struct, frozen=True):
     """The run's files as of when they were last committed or took the branch's changes in."""
     left_out: list[str] = []
     """Paths of `files` that `commit` could not hold."""
+    edited: bool = False
+    """True once the user has committed to it."""
 
 
 class _Record(Struct, frozen=True):
@@ -80,7 +83,7 @@ class ResultBranch:
         now = await self._storage.in_thread(git.branch_tip, self._checkout, tip.name)
         if now and now != tip.commit:
             files = await files_of(self._runtime, self._settings, now, tip.files, tip)
-            return structs.replace(tip, commit=now, files=files)
+            return structs.replace(tip, commit=now, files=files, edited=True)
         return tip
 
     def _reached(self, record: _Record) -> Tip | None:
@@ -94,11 +97,29 @@ class ResultBranch:
             if newest := intended or tip:
                 checkpoints.pin(db, self._state.id, newest.files)
                 checkpoints.pin(db, self._state.id, newest.work)
-            if tip:
-                runs.set_branch(db, self._state.id, tip.name)
+            runs.set_branch(db, self._state.id, tip.name if tip else None)
 
         await self._runtime.store.write(write)
         self._state.branch = tip.name if tip else None
+
+    @property
+    def is_dropped(self) -> bool:
+        """True for a night's task whose `accept` was last answered with `reject`."""
+        state = self._state
+        asked = [
+            one.interrupt for one in state.questions.values() if one.interrupt.node_id == ACCEPT
+        ]
+        if not (asked and asked[-1].response == "reject"):
+            return False
+        return self._runtime.store.read(lambda db: tasks.get(db, state.id)) is not None
+
+    async def delete(self) -> None:
+        """Delete the branch, unless the user has committed to it or has it checked out."""
+        tip = await self.tip()
+        if tip and not (tip.edited or git.is_checked_out(self._checkout, tip.name)):
+            if git.branch_tip(self._checkout, tip.name):
+                git.delete_branch(self._checkout, tip.name, tip.commit)
+            await self.store(None)
 
     async def commit(
         self,
@@ -140,7 +161,7 @@ class ResultBranch:
                     old, chosen = None, free_name(checkout, name)
                 else:
                     chosen = last.name
-                new = Tip(chosen, commit, files, work, left_out)
+                new = Tip(chosen, commit, files, work, left_out, last.edited)
                 await self.store(tip, new)
                 if await storage.to_the_end(git.move_branch, checkout, chosen, commit, old):
                     await self.store(new)
@@ -220,9 +241,13 @@ def check_new(checkout: Path, name: str, taken: frozenset[str] = frozenset()) ->
         )
 
 
+def subject_of(title: str) -> str:
+    return title if len(title) <= _MAX_SUBJECT else f"{title[: _MAX_SUBJECT - 1].rstrip()}…"
+
+
 def _message(state: RunState) -> str:
     title = printable(state.title)
-    subject = title if len(title) <= _MAX_SUBJECT else f"{title[: _MAX_SUBJECT - 1].rstrip()}…"
+    subject = subject_of(title)
     done = (step for step in state.steps.values() if step.status in _RAN)
     nodes = [*dict.fromkeys(s.node for s in done if s.node and s.kind in ("agent", "shell"))]
     steps = f"Steps: {printable(', '.join(nodes[-_MAX_NODES:]))}." if nodes else ""

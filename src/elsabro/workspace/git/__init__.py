@@ -6,6 +6,7 @@ A workspace  `attachment` gives it repositories, by `borrowing`, with `config` a
 Its work     `work` reads and restores it, `packs` carries its objects, `delivery` hands it over,
              and `screening` leaves out the commits that hold a secret
 A branch     `reading` makes a tree of a commit and `committing` the reverse, both in a `scratch`
+Landing      `landing` puts a branch's change on another branch, and moves that forward
 
 Names are imported on first use, since every run asks for `position` and few need the rest.
 """
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
         branch_tip,
         check_branch_name,
         commit_holds,
+        delete_branch,
         has_uncommitted,
         ignored_paths,
         is_ancestor,
@@ -45,6 +47,7 @@ __all__ = [
     "check_branch_name",
     "commit_holds",
     "commit_work",
+    "delete_branch",
     "detach",
     "diff_sizes",
     "hand_over",

@@ -66,7 +66,7 @@ def commit_work(
     left_out = sorted(shown(path.removeprefix(prefix)) for path in foreign)
     if len(parents) <= 1 and tree == git.text("rev-parse", f"{(parents or [base])[0]}^{{tree}}"):
         return (parents[0] if parents else None), left_out
-    return _commit(git, tree, parents, message), left_out
+    return make_commit(git, tree, parents, message), left_out
 
 
 def _independent(git: Git, commits: Sequence[str]) -> list[str]:
@@ -160,11 +160,14 @@ def _rebased(scratch: Git, base: Item | None, old: Item, new: Item) -> Item | No
     return Item(mode, scratch.text("hash-object", "-w", "--no-filters", str(sides[0])))
 
 
-def _commit(git: Git, tree: str, parents: Sequence[str], message: str) -> str:
+def make_commit(
+    git: Git, tree: str, parents: Sequence[str], message: str, *, sign: bool = False
+) -> str:
+    """Write a commit with the user's identity. It runs no hook."""
     for role in ("GIT_AUTHOR", "GIT_COMMITTER"):
         if not git.run("var", f"{role}_IDENT", highest_exit=128):
             git = git.with_env({k: v for k, v in FALLBACK_IDENTITY.items() if k.startswith(role)})
     text = message.replace("\0", "").strip().encode(errors="backslashreplace") + b"\n"
     options = [word for parent in parents for word in ("-p", parent)]
-    words = ("commit-tree", "--no-gpg-sign", *options, tree)
+    words = ("commit-tree", "--gpg-sign" if sign else "--no-gpg-sign", *options, tree)
     return git.text("-c", "i18n.commitEncoding=UTF-8", *words, stdin=text)

@@ -161,6 +161,11 @@ def move_branch(checkout: Path, name: str, new: str, old: str | None) -> bool:
     return swap_ref(require_repository(checkout), HEADS + name, new, old)
 
 
+def delete_branch(checkout: Path, name: str, old: str) -> None:
+    """Delete a branch. It fails if the branch is not at `old`."""
+    require_repository(checkout).run("update-ref", "--no-deref", "-d", HEADS + name, old)
+
+
 def swap_ref(git: Git, ref: str, new: str, old: str | None) -> bool:
     """Compare and swap. False if the ref is not at `old`; any other failure is raised."""
     try:
