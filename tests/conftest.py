@@ -23,6 +23,7 @@ os.environ["PATH"] = os.pathsep.join([os.environ["PATH"], *_BINS])
 _PROGRAMS = {
     "chromium": "the page in a browser",
     "gemini": "Gemini CLI",
+    "gh": "pull requests",
     "opencode": "opencode",
     "postgres": "the PostgreSQL store",
     "recent-git": "reftables and Git LFS",

@@ -216,6 +216,7 @@ class Project:
         """Read the settings files again, for the runs that start from now on."""
         written, self.settings = _read_settings(self.root, self.overrides)
         self.runtime.config, self.runtime.settings = written, parse_settings(written)
+        self.runtime.notify_urls = self.settings.notify.urls
 
     def validate(self, flow: Flow, *, agent: str | None = None) -> Source:
         """Check a flow without running it. Raises BadInput with all that is wrong."""
@@ -596,9 +597,12 @@ def budget_config(max_usd: float | None, max_calls: int | None) -> dict[str, Any
 
 
 def _read_settings(root: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any], Settings]:
-    """What runs keep a copy of, which leaves out the cluster's passwords, and all the settings."""
+    """What runs keep a copy of, which leaves out all passwords, and all the settings."""
     written = merge(load_config(root), overrides)
-    return {k: v for k, v in written.items() if k != "cluster"}, parse_settings(written)
+    settings, kept = parse_settings(written), {k: v for k, v in written.items() if k != "cluster"}
+    if "notify" in kept:
+        kept["notify"] = {k: v for k, v in kept["notify"].items() if k != "urls"}
+    return kept, settings
 
 
 @asynccontextmanager
@@ -632,6 +636,7 @@ async def open(
             Runtime(store, root, written, clock=clock, test_double=stand_in), overrides
         )
         project.settings, project.driving.cluster = settings, settings.cluster
+        project.runtime.notify_urls = settings.notify.urls
         project.runtime.on_interrupt += filter(None, [on_interrupt])
         project.runtime.listeners += filter(None, [on_event])
         try:
@@ -661,14 +666,20 @@ def run(
     return asyncio.run(once())
 
 
-async def doctor(path: str | os.PathLike[str] = ".", *, search: bool = True) -> "list[Check]":
-    """Check this machine and a project. That the project cannot be opened is one more finding."""
-    from elsabro.api.doctor import check_machine, check_project, check_store, problem
+async def doctor(
+    path: str | os.PathLike[str] = ".", *, search: bool = True, notify: bool = False
+) -> "list[Check]":
+    """Check this machine and a project. That the project cannot be opened is one more finding.
+
+    With `notify` it also sends a test notice.
+    """
+    from elsabro.api.doctor import check_machine, check_notices, check_project, check_store, problem
 
     checks = [*check_machine()]
     try:
         async with open(path, search=search, create=False) as project:
             checks += check_project(project.runtime)
+            checks += await check_notices(project.runtime, send=notify)
             checks.append(check_store(await project.checkpoints.verify()))
     except ElsabroError as error:
         checks.append(problem("project", error))

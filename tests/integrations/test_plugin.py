@@ -57,6 +57,7 @@ async def test_it_validates_installs_and_runs_each_command(workspace, project):
 
     assert "round-robin" in typed(workspace, "/elsabro:collab")
     assert "No task is queued or interrupted" in typed(workspace, "/elsabro:night")
+    assert "No kept task waits" in typed(workspace, "/elsabro:land")
 
     typed(workspace, f"/elsabro:interrupt respond {question.id} approve")
     assert (await project.status(question.run_id)).output == ["two words", "approve", {}]

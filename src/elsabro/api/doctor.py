@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from elsabro.agents.registry import Registry
 from elsabro.api.init import outdated_flow
 from elsabro.api.programs import Programs
+from elsabro.engine import notices
 from elsabro.engine.runtime import Runtime
 from elsabro.flows.finding import available
 from elsabro.model.checkpoints import Verification
@@ -48,6 +49,20 @@ def check_project(runtime: Runtime) -> Iterator[Check]:
     yield from _check_sandbox(runtime)
     yield from _check_flows(runtime)
     yield from _check_agents(runtime)
+
+
+async def check_notices(runtime: Runtime, *, send: bool) -> list[Check]:
+    if not (urls := runtime.notify_urls):
+        unset = Check("notices", "problem", "None are set up.", "Set `notify.urls`.")
+        return [unset] if send else []
+    try:
+        notices.check(urls)
+        if send:
+            await notices.send(urls, "elsabro", f"Notices from {runtime.root.name} arrive here.")
+    except ElsabroError as error:
+        return [problem("notices", error)]
+    said = "A test was sent." if send else "`doctor --notify` sends a test."
+    return [Check("notices", "ok", f"addresses: {len(urls)}. {said}")]
 
 
 def check_store(found: Verification) -> Check:

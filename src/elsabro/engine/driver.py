@@ -9,7 +9,7 @@ from typing import Any
 
 from elsabro import durable
 from elsabro.durable import as_error, origins_of
-from elsabro.engine import checkpoints, files
+from elsabro.engine import checkpoints, files, notify
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import Scope, ScopeOptions
 from elsabro.model.agents import Remark
@@ -42,6 +42,7 @@ async def drive(run: LiveRun, program: Program) -> None:
         abandon(run)
         timer.cancel()
         await finish(run)
+    await notify.announce_end(run)
 
 
 def abandon(run: LiveRun) -> None:

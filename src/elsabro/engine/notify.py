@@ -1,4 +1,4 @@
-"""Telling people that a question waits. A channel that fails is logged and harms no run."""
+"""Telling people of a question, or of a run's end. A channel that fails harms no run."""
 
 import asyncio
 import html
@@ -10,10 +10,16 @@ from functools import partial
 import msgspec
 
 from elsabro.durable import detached, log
+from elsabro.engine import notices
 from elsabro.engine.run import LiveRun
+from elsabro.model.errors import ElsabroError
 from elsabro.model.events import Note
 from elsabro.model.interrupts import Interrupt
-from elsabro.model.text import printable, question_text
+from elsabro.model.notices import Occasion
+from elsabro.model.status import RunStatus
+from elsabro.model.text import printable, question_text, question_title
+from elsabro.store import tasks
+from elsabro.store.database import Sql
 
 NOTIFY_TIMEOUT_SECONDS = 10
 """Seconds for a webhook, and for callbacks that are still at work when the project is closed."""
@@ -29,8 +35,47 @@ def announce(run: LiveRun, interrupt: Interrupt) -> None:
         channels.append(("sound", lambda _: print("\a", end="", file=sys.stderr, flush=True)))
     if url := wanted.webhook:
         channels.append(("webhook", partial(_post_in_thread, url)))
+    if _wants_notice(run, "question"):
+        channels.append(("notice", partial(_notice_of_question, run)))
     for name, send in channels:
         run.in_background(_begin(run, name, send, interrupt))
+
+
+async def announce_end(run: LiveRun) -> None:
+    """Send the notice of a run that has completed or failed. An error's text is not in it."""
+    state = run.state
+    error = state.stop and state.stop.error
+    occasion: Occasion = "failed" if error else "finished"
+    if state.status in (RunStatus.COMPLETE, RunStatus.FAILED) and _wants_notice(run, occasion):
+        what = f"It failed with {error.code}." if error else "It is complete."
+        verdict = f" The verdict is {state.evidence.verdict}." if state.evidence else ""
+        try:
+            await _notice(run, occasion, f"{what}{verdict}\nSee `elsabro status {run.id}`.")
+        except ElsabroError as failure:
+            log.warning("The notice for %s failed: %s", run.id, failure.message)
+
+
+def _wants_notice(run: LiveRun, occasion: Occasion) -> bool:
+    """A night tells of its tasks in one summary, and a task completes by being kept."""
+
+    def is_covered(db: Sql) -> bool:
+        if tasks.get(db, run.id) is None:  # as on a worker
+            return tasks.allowance(db, run.id) is not None
+        return occasion == "finished" or tasks.is_running(db, tasks.night(db))
+
+    runtime = run.runtime
+    wanted = runtime.notify_urls and not runtime.test_double and occasion in run.settings.notify.on
+    return bool(wanted) and not run.store.read(is_covered)
+
+
+async def _notice_of_question(run: LiveRun, interrupt: Interrupt) -> None:
+    body = f"{question_title(interrupt)}\nSee `elsabro interrupt show {interrupt.id}`."
+    await _notice(run, "question", body)
+
+
+async def _notice(run: LiveRun, occasion: Occasion, body: str) -> None:
+    title = f"{occasion.capitalize()}: {run.state.title}"
+    await notices.send(run.runtime.notify_urls, *run.secrets.redact([title, body]))
 
 
 async def _begin(run: LiveRun, channel: str, send: _Send, interrupt: Interrupt) -> None:

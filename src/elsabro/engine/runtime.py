@@ -46,6 +46,8 @@ class Runtime:
         self.config = config
         self.settings = parse_settings(config)
         """The project's settings. Each run has its own."""
+        self.notify_urls: tuple[str, ...] = ()
+        """Where notices go. They are passwords, so they are no part of `config`."""
         self.clock = clock or Clock()
         self.test_double = test_double
         self.listeners: list[durable.Listener] = []

@@ -33,7 +33,7 @@ class _Subject(Struct, frozen=True):
     seen: TreeId
     work: TreeId
     basis: str
-    """A digest of the changes and the checks."""
+    """A digest of the starting files, the changes and the checks."""
     known: Evidence | None
     """What the run's last `verify` gathered, if that had the same basis and did not fail."""
 
@@ -66,7 +66,8 @@ async def verify(overrides: Mapping[str, Any], declared: Declarations) -> Eviden
         seen, work = await host.snapshot()
         changed = await host.in_thread(host.trees.diff, host.origin, work)
         excluded = host.trees.snapshot(seen).excluded
-        basis = digest(([change for change in changed if change.is_file], excluded, checks))
+        files = [change for change in changed if change.is_file]
+        basis = digest((host.origin, files, excluded, checks))
         last = host.latest
         reusable = last and last.basis == basis and last.measured.verdict != "failed"
         return _Subject(seen, work, basis, last.measured if last and reusable else None)

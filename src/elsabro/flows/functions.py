@@ -42,6 +42,10 @@ def flow(
     if function is None:
         return partial(flow, name=name, config=config)
     _parameters(function)
+    match config:
+        case {"notify": {"urls": _}}:
+            message = "A flow's `config` is stored with its runs, so it cannot hold `notify.urls`."
+            raise BadInput("INVALID_SETTINGS", message, "Move them to a settings file.")
     setattr(function, _OPTIONS, (name, to_json(dict(config or {}), "config")))
     return function
 

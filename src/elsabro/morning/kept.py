@@ -116,7 +116,8 @@ def _kept(runtime: Runtime, board: Board, standing: Standing, task: Task) -> Kep
 
 
 def _predecessors_first(kept: Iterable[Kept]) -> list[Kept]:
-    by_run, ordered = {one.task.run: one for one in kept}, []
+    by_run = {one.task.run: one for one in kept}
+    ordered: list[Kept] = []
     for run in list(by_run):
         line, one = [], by_run.pop(run, None)
         while one:

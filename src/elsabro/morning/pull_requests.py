@@ -65,11 +65,8 @@ def _publish(checkout: Path, one: Kept, earlier: str | None) -> Pushed:
     """`earlier` is the branch of its predecessor. One that is merged or closed is left alone."""
     remote, has_gh = _remote(checkout, one.base), shutil.which("gh") is not None
     found = _find(checkout, one.branch, one.task.pull_request) if has_gh else None
-    before = (
-        _find(checkout, earlier, one.after and one.after.pull_request)
-        if has_gh and earlier
-        else None
-    )
+    known = one.after.pull_request if one.after else None
+    before = _find(checkout, earlier, known) if has_gh and earlier else None
     base = earlier if earlier and not (before and before.state == "MERGED") else one.base
     result = partial(Pushed, one.task.run, one.task.title, one.branch, base)
     if found and found.state != "OPEN":

@@ -18,6 +18,7 @@ from elsabro.night import lists, planning, queueing, reporting
 from elsabro.night.lists import Entry
 from elsabro.night.scheduler import POLL_SECONDS, Scheduler
 from elsabro.night.standings import Board
+from elsabro.night.summary import send_summary
 from elsabro.processes.awake import StayAwake
 from elsabro.store import tasks
 from elsabro.store.database import Sql
@@ -96,6 +97,7 @@ class Nights:
             if not self._is_running() and await self._store.write(self._take_over):
                 await self._schedule(board, show)
                 board.refresh(self._runtime.clock.now())
+                await send_summary(self._runtime, reporting.overview(self._runtime, board))
                 break
             show()
             await asyncio.sleep(POLL_SECONDS * 2)

@@ -11,6 +11,7 @@ from elsabro.api.driving import Driving
 from elsabro.api.dry_run import rehearse
 from elsabro.api.programs import Programs
 from elsabro.context import Context
+from elsabro.engine import notices
 from elsabro.engine.runtime import Runtime
 from elsabro.engine.sandboxing import require_if_unattended
 from elsabro.flows.body import body_of
@@ -35,6 +36,7 @@ async def check(
 ) -> list[Baseline]:
     """Raise BadInput unless the plan's queued tasks can run. Returns the baselines that were run."""
     _check_space(runtime)
+    notices.check(runtime.notify_urls)
     queued = [one for one in plan.tasks if one.source]
     if not all(one.task.commit or one.task.after for one in queued):
         message = f"Each task gets a git branch, and {runtime.root} has no commit to begin from."

@@ -27,6 +27,9 @@ _WITHOUT_ARGUMENTS = {
     "resume-work": ["resume-work"],
     "night": ["night"],
     "report": ["report"],
+    "review": ["review"],
+    "revise": ["revise", "--help"],
+    "land": ["land"],
     "run": ["run", "--help"],
 }
 

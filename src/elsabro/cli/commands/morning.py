@@ -38,7 +38,7 @@ async def review(cli: Invocation) -> None:
 @click.option("--wait", is_flag=True, help="Stay until it waits for a review again.")
 async def revise(cli: Invocation, run: str, text: str | None, wait: bool) -> None:
     async with cli.open(create=False) as project:
-        with _progress(cli) as say:
+        with progress(cli) as say:
             say("Sending it back")
             revised = await project.revise(run, text, detach=not wait)
         if wait:
@@ -52,7 +52,7 @@ async def revise(cli: Invocation, run: str, text: str | None, wait: bool) -> Non
 @click.option("--pr", is_flag=True, help="Push each branch and open a pull request; do not merge.")
 async def land(cli: Invocation, runs: Sequence[str], pr: bool) -> int:
     async with cli.open(create=False) as project:
-        with _progress(cli) as say:
+        with progress(cli) as say:
             done = await project.land(runs, pr=pr, on_progress=say)
         found = await project.report()
     cli.show(done.as_json(), lambda _: views.landing(cli, done, found))
@@ -60,7 +60,7 @@ async def land(cli: Invocation, runs: Sequence[str], pr: bool) -> int:
 
 
 @contextmanager
-def _progress(cli: Invocation) -> Iterator[Callable[[str], None]]:
+def progress(cli: Invocation) -> Iterator[Callable[[str], None]]:
     """Yield a function that shows what is being done: beside a spinner, or else on a line."""
     if not cli.on_terminal:
         yield lambda text: cli.err.print(styled(f"{brief(text)}…", "dim"))

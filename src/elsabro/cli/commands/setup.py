@@ -62,7 +62,8 @@ async def agents(cli: Invocation) -> None:
 
 
 @command
-async def doctor(cli: Invocation) -> None:
+@click.option("--notify", is_flag=True, help="Also send a test notice.")
+async def doctor(cli: Invocation, notify: bool) -> None:
     def view(_: object) -> Iterator[Line]:
         width = max(len(check.name) for check in checks)
         for check in checks:
@@ -75,7 +76,7 @@ async def doctor(cli: Invocation) -> None:
                 indented,
             ]
 
-    checks = await projects.doctor(cli.root or ".", search=cli.root is None)
+    checks = await projects.doctor(cli.root or ".", search=cli.root is None, notify=notify)
     cli.show({"ok": all(check.status != "problem" for check in checks), "checks": checks}, view)
 
 

@@ -19,6 +19,9 @@ def effective_config(config: dict[str, Any], flows: list[tuple[Flow, Place]]) ->
     if "cluster" in main.config:
         _belongs_to_project(top / "config" / "cluster")
     match main.config:
+        case {"notify": {"urls": _}}:
+            _belongs_to_project(top / "config" / "notify" / "urls")
+    match main.config:
         case {"checkpointing": {"storage": {"directory": _}}}:
             _belongs_to_project(top / "config" / "checkpointing" / "storage" / "directory")
     config = _with_agents(merge(config, main.config), main.agents)
