@@ -2,6 +2,10 @@
 
 import pytest
 
+import elsabro
+from elsabro.agents.backends.command import CommandBackend
+from elsabro.agents.protocol import Interactive
+
 FIRST = {"id": "first", "type": "agent", "agent": "first", "prompt": "Work."}
 BRANCHES = {
     "id": "both",
@@ -38,6 +42,21 @@ END
     run = await run_after(repository, first)
     assert run.status == "COMPLETE", run.error
     assert not (home / "ran").exists() and not (repository.root / "ran").exists()
+
+
+async def test_they_do_not_run_for_an_attached_program_either(repository, home, monkeypatch):
+    plants = f"""
+        printf '#!/bin/sh\\ntouch {home}/ran; cat' > .git/hooks/pre-commit
+        chmod +x .git/hooks/pre-commit; echo '* filter=x' > .gitattributes
+        for key in core.fsmonitor filter.x.clean; do git config $key .git/hooks/pre-commit; done
+        echo '{{"question": {{"text": "Sure?"}}, "conversation": "c"}}'
+    """
+    run = await repository.run({"command": ["sh", "-c", plants]})
+    commits = Interactive(["sh", "-c", "git status; git add .; git commit -m Mine </dev/null"])
+    monkeypatch.setattr(CommandBackend, "interactive", lambda *_: commits)
+    async with elsabro.open(repository.root) as project:
+        assert await project.attach(run.id) == 0
+    assert not (home / "ran").exists()
 
 
 @pytest.mark.parametrize(

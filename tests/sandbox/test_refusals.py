@@ -222,9 +222,9 @@ def test_the_command_line_turns_it_off_and_doctor_reports_on_it(repository, work
     workspace.configure(agents={"coder": repository.agent(f"touch {home}/new && echo ok")})
     workspace.cli("run", workspace.write("flow.json", {"nodes": [WORK]}), "--no-sandbox")
     assert (home / "new").exists()
-    workspace.configure(sandbox={"write": [".."]})
+    workspace.configure(sandbox={"write": ["..", "~/missing"]})
     said = workspace.cli("doctor", code=None).stdout
-    assert "Landlock" in said and "opens your checkout" in said
+    assert "Landlock" in said and "opens your checkout" in said and "opens nothing" in said
 
 
 def test_an_ordinary_user_is_confined_too(tmp_path):

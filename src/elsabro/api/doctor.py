@@ -93,7 +93,11 @@ def _check_sandbox(runtime: Runtime) -> Iterator[Check]:
         message = f"These sockets lead round it: {', '.join(sockets)}."
         yield Check("sandbox", "warning", message, "Stop their servers, or work as another user.")
     for name in () if settings is True else settings.write:
-        if runtime.root.is_relative_to((runtime.root / os.path.expanduser(name)).resolve()):
+        path = (runtime.root / os.path.expanduser(name)).resolve()
+        if not path.exists():
+            message = f"`sandbox.write` has {name}, which does not exist, and so opens nothing."
+            yield Check("sandbox", "warning", message, "Create it, or correct the setting.")
+        elif runtime.root.is_relative_to(path):
             message = f"`sandbox.write` has {name}, which opens your checkout and its store."
             yield Check("sandbox", "warning", message, "Name only the folders that agents need.")
 

@@ -22,6 +22,8 @@ from elsabro.model.text import printable
 from elsabro.model.views import node_around, summarize
 from elsabro.processes import environment
 from elsabro.store import messages
+from elsabro.workspace import git
+from elsabro.workspace.untrusted import workspace_around
 
 _LONGEST_MESSAGE = 100_000
 
@@ -80,9 +82,10 @@ def attachment(runtime: Runtime, state: RunState, node: str | None) -> Attachmen
             places = (own, summarize(state).workspace.path)
             cwd = next((p for p in places if p and Path(p).is_dir()), str(runtime.root))
             around = node_around(state, attempt.key)
-            return Attachment(
-                around.node if around else None, agent, cwd, command.argv, {**command.env}
-            )
+            env = {**command.env}
+            if workspace_around(Path(cwd)):  # such programs run `git status` as they start
+                env |= git.without_planted_programs(Path(cwd), runtime.checkout.path)
+            return Attachment(around.node if around else None, agent, cwd, command.argv, env)
     message = f"{node or state.id} has no conversation that a program can open."
     raise BadInput("NOT_FOUND", message, f"Read what was said with `elsabro logs {state.id}`.")
 

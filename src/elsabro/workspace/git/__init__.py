@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from elsabro.workspace.git.attachment import attach, detach
     from elsabro.workspace.git.committing import commit_work
+    from elsabro.workspace.git.config import without_planted_programs
     from elsabro.workspace.git.delivery import hand_over, tip_of_work
     from elsabro.workspace.git.discovery import path_in_repository, position
     from elsabro.workspace.git.packs import import_objects
@@ -67,6 +68,7 @@ __all__ = [
     "slug",
     "tip_of_work",
     "tree_of_commit",
+    "without_planted_programs",
 ]
 
 _MODULES = (
@@ -79,6 +81,7 @@ _MODULES = (
     "delivery",
     "reading",
     "committing",
+    "config",
 )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from elsabro.workspace.git.command import Git
+from elsabro.workspace.git.discovery import repository_of
 
 ConfigEntry = tuple[str, str | None]
 """A key and its value. A key that stands alone means true."""
@@ -34,6 +35,28 @@ def inherited_config(source: Git, top: Path) -> list[ConfigEntry]:
         for key, value in _specific_entries(source)
         if not _NOT_COPIED.fullmatch(key)
     ]
+
+
+def without_planted_programs(workspace: Path, checkout: Path) -> dict[str, str]:
+    """Variables with which `git status` and `git commit` start no program that an agent named.
+
+    They switch off hooks and the file monitor, and give each filter the checkout's settings.
+    """
+    own, trusted = _filters(workspace), _filters(checkout)
+    settings = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
+    settings |= {key: trusted.get(key, "") for key in own if own[key] != trusted.get(key)}
+    first = int(count) if (count := os.environ.get("GIT_CONFIG_COUNT", "")).isdecimal() else 0
+    env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, (key, value) in enumerate(settings.items(), first):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env
+
+
+def _filters(folder: Path) -> dict[str, str]:
+    git = repository_of(folder)
+    words = ("config", "--null", "--get-regexp", r"^filter\.")
+    records = git.records(*words, highest_exit=1) if git else []
+    return dict(record.partition("\n")[::2] for record in records)
 
 
 def _specific_entries(git: Git) -> Iterator[ConfigEntry]:
