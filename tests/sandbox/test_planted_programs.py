@@ -44,6 +44,15 @@ END
     assert not (home / "ran").exists() and not (repository.root / "ran").exists()
 
 
+@pytest.mark.parametrize("mode", ["isolated", "inPlace"])
+async def test_a_link_in_place_of_dependencies_brings_no_hidden_file(repository, home, mode):
+    first = repository.agent("ln -s ~/.ssh node_modules; echo ok")
+    later = repository.agent("cat node_modules/id_ed25519; echo end", access="read")
+    nodes = [FIRST, BRANCHES["nodes"][0]]
+    run = await repository.flow(nodes, {"agents": {"first": first, "later": later}}, mode=mode)
+    assert run.output["last"].strip() == "end"
+
+
 async def test_they_do_not_run_for_an_attached_program_either(repository, home, monkeypatch):
     plants = f"""
         printf '#!/bin/sh\\ntouch {home}/ran; cat' > .git/hooks/pre-commit

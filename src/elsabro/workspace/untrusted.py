@@ -42,6 +42,17 @@ def is_inside(path: os.PathLike[str], workspace: Path) -> bool:
     return Path(os.path.realpath(path)).is_relative_to(workspace.resolve())
 
 
+def may_follow(link: Path) -> bool:
+    """True if we may copy what a link leads to, which a sandbox would no longer hide in the copy."""
+    from elsabro.processes.sandbox import defaults
+    from elsabro.processes.sandbox.policy import is_within
+
+    target = os.path.realpath(link)
+    return not workspace_around(link) and not any(
+        is_within(target, hidden) or is_within(hidden, target) for hidden in defaults.hidden()
+    )
+
+
 def remove_ways_out(git_folder: Path, workspace: Path) -> None:
     """Remove the links that would lead our reads and writes elsewhere, and pipes, which block."""
     todo = [os.fspath(git_folder)]

@@ -4,10 +4,12 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from urllib.parse import quote_from_bytes
 
 from elsabro.workspace.gitconfig import read_small
 from elsabro.workspace.ignore import outward
+from elsabro.workspace.untrusted import may_follow
 
 _NAMES_PATHS = re.compile(
     rb"""(?:^|/)(?:
@@ -120,13 +122,15 @@ class Relocation:
 def stands_for_target(source: bytes, root: bytes, roots: set[bytes]) -> bool:
     """Whether a root is a link whose copy must be a copy of what it leads to.
 
-    A link into another root stays a link, and so does a package's in `node_modules`.
+    A link into another root stays a link, and so do a package's in `node_modules`, one that an
+    agent may have made, and one to credentials.
     """
     place = os.path.join(source, root)
     return (
         os.path.islink(place)
         and b"node_modules" not in root.split(b"/")[:-1]
         and not _lies_in(os.path.realpath(place), source, roots)
+        and may_follow(Path(os.fsdecode(place)))
     )
 
 
