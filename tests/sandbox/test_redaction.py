@@ -12,6 +12,8 @@ import zstandard
 import elsabro
 from elsabro.model.secret_variables import looks_secret, secrets_in
 from elsabro.model.values import plain
+from support.programs import ClaudeCode
+from support.scripted_api import say
 
 KEY, DOTTED = "sk-made-up-0123456789", "made-up-in-a-file-42"
 WORK = {"id": "work", "type": "agent", "agent": "coder", "prompt": "Work."}
@@ -66,6 +68,16 @@ async def test_a_key_that_steps_print_is_kept_nowhere(repository, workspace):
     everything = stored(repository) + json.dumps(plain(run))
     assert "[secret:VENDOR_API_KEY]" in stored(repository)
     assert KEY not in everything and DOTTED not in everything
+
+
+async def test_a_key_in_an_agents_ignored_settings_is_used_and_not_stored(repository, api):
+    key, program = "made-up-in-settings-7", ClaudeCode(api)
+    repository.commit({".gitignore": ".claude\n.env\n"})
+    repository.workspace.write(".claude/settings.local.json", {"env": {"SHOP_TOKEN": key}})
+    program.play(program.running("printenv SHOP_TOKEN | wc -c > length"), say("Done."))
+    await repository.output(program.agent(), {"workspace": {"include": []}})
+    assert int((repository.root / "length").read_text()) == len(key) + 1
+    assert key not in stored(repository)
 
 
 async def test_an_error_that_is_cut_short_keeps_no_half_of_a_key(repository):

@@ -155,7 +155,7 @@ class Session(Struct, frozen=True, kw_only=True):
 def read_file(path: Path) -> str | None:
     """The text of a file, or None if there is none that can be read."""
     try:
-        return text_of_file(path.read_bytes())
+        return text_of_file(path.read_bytes()) if path.is_file() else None  # a pipe would block
     except OSError:
         return None
 

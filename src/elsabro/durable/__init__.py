@@ -30,7 +30,7 @@ from elsabro.durable.questions import Files, QuestionHost, ask, deliver, secret_
 from elsabro.durable.reading import Follower, current_state, summaries
 from elsabro.durable.run import Listener, Run, log
 from elsabro.durable.scope import Scope, ScopeOptions, current, current_or_none, inside, nested
-from elsabro.durable.secrets import Secrets, seal, without_secrets
+from elsabro.durable.secrets import Secrets, seal, unseal, without_secrets
 from elsabro.durable.steps import (
     CALLS,
     Container,
@@ -124,6 +124,7 @@ __all__ = [
     "spawn",
     "step",
     "summaries",
+    "unseal",
     "withdraw",
     "without_secrets",
 ]

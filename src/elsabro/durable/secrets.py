@@ -63,17 +63,9 @@ class Secrets:
         """
         if not sealed:
             return
-        from cryptography.fernet import InvalidToken
-
-        try:
-            cipher = _cipher()
-        except ElsabroError:  # whoever answers again is told why
-            return
         for question, token in sealed.items():
-            try:
-                self.by_question[question] = msgspec.json.decode(cipher.decrypt(token))
-            except InvalidToken:
-                continue
+            if secrets := unseal(token):
+                self.by_question[question] = secrets
         self.add_answers(v for group in self.by_question.values() for v in group.values())
 
     def add_answers(self, values: Iterable[str]) -> None:
@@ -212,6 +204,15 @@ def without_secrets(
 
 def seal(secrets: dict[str, str]) -> bytes | None:
     return _cipher().encrypt(msgspec.json.encode(secrets)) if secrets else None
+
+
+def unseal(token: bytes) -> dict[str, str] | None:
+    """What `seal` was given, or None if this process does not have the same key."""
+    from cryptography.fernet import InvalidToken
+
+    with suppress(InvalidToken, ElsabroError):
+        return msgspec.json.decode(_cipher().decrypt(token), type=dict[str, str])
+    return None
 
 
 def _cipher() -> "Fernet":

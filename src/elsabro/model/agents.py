@@ -15,9 +15,6 @@ _COMMON_TOOLS = (*READING_TOOLS, "Skill", "AskUserQuestion")
 _WRITING_TOOLS = (*_COMMON_TOOLS, "Edit", "Write", "Bash")
 _HARMLESS_TOOLS = (*_COMMON_TOOLS, "WebFetch", "WebSearch", "TodoWrite", "LS", "NotebookRead")
 
-ORIGINAL_FILES = "@original/"
-"""The start of the keys of the memos that hold an agent's settings files as the run found them."""
-
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 RemarkKind = Literal["question", "refused_write", "missing_tool", "undelivered_message"]
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from elsabro.model.agents import ORIGINAL_FILES, Remark, Usage
+from elsabro.model.agents import Remark, Usage
 from elsabro.model.errors import ErrorInfo
 from elsabro.model.events import Event, NodeOutline, Note
 from elsabro.model.evidence import Evidence, Verdict
@@ -182,6 +182,4 @@ def log_entry(seq: int, event: Event) -> dict[str, Any]:
     shown = plain(event)
     for settings in ("config", "overrides"):  # they may hold a webhook's address or an API's key
         shown.get("source", {}).pop(settings, None)
-    if shown.get("key", "").startswith(ORIGINAL_FILES):  # and so may an agent's settings
-        shown.pop("value", None)
     return {**head, **shown, **head}
