@@ -1,6 +1,7 @@
 """Keys from the environment and from `.env` files stay out of all that a run keeps."""
 
 import json
+import shutil
 import zlib
 from contextlib import closing, suppress
 from pathlib import Path
@@ -26,10 +27,11 @@ def keys(repository, monkeypatch):
     repository.workspace.write("apps/web/.env", f'export DB_PASSWORD="{DOTTED}" # ours\nnonsense\n')
 
 
-def stored(repository):
+def stored(repository, *, home=True):
     """Every file of the store and of the home folder, and every value in a database, unpacked."""
     found = []
-    for path in [*(repository.root / ".git/elsabro").rglob("*"), *Path.home().rglob("*")]:
+    folders = [repository.root / ".git/elsabro", *[Path.home()] * home]
+    for path in (path for folder in folders for path in folder.rglob("*")):
         if path.is_file():
             found.append(data := path.read_bytes())
             if data.startswith(b"SQLite format"):
@@ -98,7 +100,26 @@ async def test_a_file_with_a_key_is_delivered_and_flagged_but_no_commit_that_hol
     assert [flag.paths for flag in run.evidence.flags if flag.code == "SECRET"] == [
         ["settings.txt"]
     ]
-    assert repository.workspace.git("log", "--all", "--format=%s").split() == ["Clean", "Start"]
+    git = repository.workspace.git
+    assert git("log", "--branches", "--format=%s").split() == ["Start"]
+    assert git("log", "--format=%s", f"refs/elsabro/{run.id}/heads/main").split()[0] == "Leaks"
+
+
+async def test_a_stash_and_a_side_branch_with_a_key_outlive_their_workspace(repository):
+    script = """
+        git switch -qc side; echo $VENDOR_API_KEY > side.txt; git add .; git commit -qm Side
+        git switch -q main; echo $VENDOR_API_KEY > stashed.txt; git add .; git stash -q; echo ok
+    """
+    agents = {"coder": repository.agent(script, sandbox={"env": ["VENDOR_*"]})}
+    run = await repository.flow([WORK, {"id": "wait", "type": "approval"}], {"agents": agents})
+    shutil.rmtree(run.workspace.path)
+    async with elsabro.open(repository.root) as project:
+        run = await project.respond(run.interrupts[0].id, "approve")
+    side, stash = (f"refs/elsabro/{run.id}/{name}" for name in ("heads/side", "stash/0"))
+    assert [ref for kept in run.kept for ref in kept.refs] == [side, stash]
+    shown = repository.workspace.git("show", f"{side}:side.txt", f"{stash}:stashed.txt")
+    assert shown.split() == [KEY, KEY]
+    assert "PACK\0" not in stored(repository, home=False)
 
 
 async def test_ordinary_and_committed_values_are_no_secrets(repository, monkeypatch):

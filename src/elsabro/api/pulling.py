@@ -136,6 +136,7 @@ class Pull:
                 *(self._storage.trees, work, state.workspace.git, checkout, state.id),
                 advance=delivered is None,
                 delivered=delivered,
+                withheld=self._workspace.withheld_packs,
             )
         )
 

@@ -69,6 +69,8 @@ class GitWork(Struct, frozen=True, omit_defaults=True):
     """The work in submodules and nested repositories at any depth, by their path in the project."""
     withheld: list[str] = []
     """The refs whose latest commits hold a secret, and so are left out."""
+    unscreened: "GitWork | None" = None
+    """The position and refs with those commits, whose objects are kept outside the store."""
 
 
 class WorkspacePlan(Struct, frozen=True, omit_defaults=True):

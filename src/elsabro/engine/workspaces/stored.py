@@ -53,6 +53,11 @@ class StoredWorkspace:
     def path(self) -> Path:
         return self.site.path
 
+    @property
+    def withheld_packs(self) -> Path:
+        """The folder for its commits that hold a secret, which the store must not have."""
+        return self._runtime.sites.kept_files(self._state.id) / ".commits" / self.site.home.name
+
     @cached_property
     def env(self) -> Mapping[str, str]:
         return environment(self._runtime, self._runtime.settings_of(self._state.source), self.site)
@@ -111,7 +116,9 @@ class StoredWorkspace:
 
     async def _read_git_work(self, secrets: Secrets) -> GitWork | None:
         storage, find = self._storage, secrets.found_in if secrets.values else None
-        return await storage.in_thread(git.read_work, storage.trees, self.path, self.git_work, find)
+        return await storage.in_thread(
+            git.read_work, storage.trees, self.path, self.git_work, find, self.withheld_packs
+        )
 
     async def work_in(self, seen: TreeId, build: Build | None = None) -> TreeId:
         """Return `origin` with the edits that steps and people made, given a snapshot of it."""

@@ -110,7 +110,9 @@ class Workspace(StoredWorkspace):
         elif run.state.trees.get(self._branch) != base:
             run.emit(FilesChanged(self._branch or "", base, self._branch))
         if build and (work := self.git_work):
-            await run.storage.to_the_end(git.restore_work, run.storage.trees, self.path, work)
+            await run.storage.to_the_end(
+                git.restore_work, run.storage.trees, self.path, work, self.withheld_packs
+            )
         elif self.git_work:
             self._git_memo.set(None)
 
@@ -166,9 +168,8 @@ class Workspace(StoredWorkspace):
             if work != known:
                 if work and work.withheld and not (known and known.withheld):
                     self.note("secret.committed", refs=[*map(shown, work.withheld)])
-                    log.warning(
-                        "Commits in %s hold a secret, so only their files are kept.", self.name
-                    )
+                    where = self.withheld_packs if run.state.remote else "refs/elsabro/"
+                    log.warning("Commits in %s hold a secret. They go only to %s", self.name, where)
                 if work and work.pack:
                     storage.keep(run, work.pack)
                 self._git_memo.set(work)
@@ -211,6 +212,7 @@ class Workspace(StoredWorkspace):
                     *(storage.trees, work, self.git_start, folder.path, namespace),
                     advance=advance,
                     delivered=delivered,
+                    withheld=self.withheld_packs,
                 )
             )
             if refs and folder.is_checkout and Kept(refs=refs) not in run.state.kept:

@@ -31,6 +31,7 @@ from elsabro.workspace.git.refs import (
     slug,
     swap_ref,
 )
+from elsabro.workspace.git.withheld import load_withheld
 from elsabro.workspace.git.work import DETACHED
 from elsabro.workspace.trees import Trees, shown
 
@@ -46,12 +47,14 @@ def hand_over(
     *,
     advance: bool,
     delivered: str | None = None,
+    withheld: Path | None = None,
 ) -> list[str]:
     """Put `work` in the folder's repository, and return the refs under which some of it is kept.
 
     With `advance`, the branch that is checked out moves forward to the run's commits, if it has
     gained no others since `start`. What neither it nor the commit `delivered` holds is kept under
     `refs/elsabro/NAMESPACE/`. A ref of a nested repository is returned as `REF in PATH`.
+    Commits that hold a secret come from the folder `withheld`, and no branch moves to them.
     """
     prefix = KEPT + "/".join(p if is_valid_ref(p) else slug(p) for p in namespace.split("/"))
     kept = []
@@ -63,7 +66,7 @@ def hand_over(
         if advance and began:
             _advance(git, done, began, "" if path else prefix_of(git, folder))
         holders = _holders(git, began) + ([delivered] if delivered and not path else [])
-        names = _keep(git, done, prefix, holders)
+        names = _keep(git, load_withheld(withheld, path, git, done), prefix, holders)
         kept += [shown(f"{name} in {path}" if path else name) for name in names]
     return sorted(kept)
 

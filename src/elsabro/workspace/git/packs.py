@@ -43,10 +43,10 @@ def save_objects(
         if not os.fstat(listed.fileno()).st_size:
             return pack
         git.run("pack-objects", "--quiet", "--delta-base-offset", f"{scratch}/pack", stdin=listed)
-        stored = trees.listing(trees.entry(pack, _folder_name(path))) if pack else {}
+        stored = trees.listing(trees.entry(pack, folder_name(path))) if pack else {}
         files = [*Path(scratch).glob("*.pack"), *_new_lfs_files(git, source)]
         new = {
-            f"{_folder_name(path)}/{file.name}": file
+            f"{folder_name(path)}/{file.name}": file
             for file in files
             if os.fsencode(file.name) not in stored and not _is_secret_lfs_file(file, find)
         }
@@ -69,7 +69,7 @@ def repository_in(folder: Path, path: str) -> Git | None:
 
 def load_objects(trees: Trees, pack: TreeId | None, path: str, git: Git) -> None:
     """Put the objects saved for the repository at `path` in `git`, unless it has them."""
-    files = trees.listing(trees.entry(pack, _folder_name(path))) if pack else {}
+    files = trees.listing(trees.entry(pack, folder_name(path))) if pack else {}
     for name, entry in ((os.fsdecode(name), entry) for name, entry in files.items()):
         if not name.endswith(".pack"):
             _load_lfs_file(trees, entry, _lfs_path(git.common, name))
@@ -79,7 +79,7 @@ def load_objects(trees: Trees, pack: TreeId | None, path: str, git: Git) -> None
                 git.run("index-pack", "--stdin", stdin=file)
 
 
-def _folder_name(path: str) -> str:
+def folder_name(path: str) -> str:
     return id_of(os.fsencode(path)).hex()
 
 

@@ -1,6 +1,6 @@
-"""Keeping commits that hold a secret out of the store, and so out of every delivery.
+"""Keeping commits that hold a secret out of the store, and off the branch that a run delivers to.
 
-Only the commits are given up. The files as they are now are recorded and delivered as usual.
+The files as they are now are recorded and delivered as usual. For the commits, see `withheld`.
 """
 
 import mmap
@@ -34,7 +34,9 @@ def without_secrets(
     stashes = sorted((n for n in refs if n.startswith("refs/stash/")), key=lambda n: (len(n), n))
     refs |= {f"refs/stash/{n}": tip for n, tip in enumerate([refs.pop(name) for name in stashes])}
     position = before.position if work.position.head in tainted else work.position
-    return structs.replace(work, position=position, refs=refs, withheld=withheld or ["HEAD"])
+    return structs.replace(
+        work, position=position, refs=refs, withheld=withheld or ["HEAD"], unscreened=work
+    )
 
 
 def holds_secret(file: IO[bytes], find: SecretFinder) -> bool:

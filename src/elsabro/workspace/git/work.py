@@ -24,6 +24,7 @@ from elsabro.workspace.git.notes import Baseline, Layout, read_baseline, read_no
 from elsabro.workspace.git.packs import load_objects, save_objects, tips_of
 from elsabro.workspace.git.refs import list_refs, overlapping
 from elsabro.workspace.git.screening import SecretFinder, without_secrets
+from elsabro.workspace.git.withheld import load_withheld, save_withheld
 from elsabro.workspace.trees import Trees
 
 DETACHED = "refs/detached/"
@@ -35,11 +36,15 @@ _LEFT_DETACHED = re.compile(r"^(\w+) .*\tcheckout: moving from \1 to ", re.MULTI
 
 
 def read_work(
-    trees: Trees, folder: Path, previous: GitWork | None, find: SecretFinder | None = None
+    trees: Trees,
+    folder: Path,
+    previous: GitWork | None,
+    find: SecretFinder | None = None,
+    withheld: Path | None = None,
 ) -> GitWork | None:
     """What steps did since `attach`, or None if nothing. `previous` is the last answer.
 
-    Commits in which `find` finds a secret are left out.
+    Commits in which `find` finds a secret are left out of the store, and go to the folder `withheld`.
     """
     repositories, _ = _attached(folder)
     if not repositories:
@@ -59,6 +64,10 @@ def read_work(
             known = _shared_tips(baseline) | (tips_of(earlier[path]) if path in earlier else set())
             if find:
                 work = without_secrets(git, work, earlier.get(path), known, find)
+            if withheld and work.unscreened:
+                last = earlier[path].unscreened if path in earlier else None
+                saved = known | tips_of(work) | (tips_of(last) if last else set())
+                save_withheld(withheld, path, git, work.unscreened, saved)
             found[path] = work
             pack = save_objects(
                 trees,
@@ -79,14 +88,17 @@ def read_work(
     return result
 
 
-def restore_work(trees: Trees, folder: Path, work: GitWork | None) -> None:
+def restore_work(
+    trees: Trees, folder: Path, work: GitWork | None, withheld: Path | None = None
+) -> None:
     """Lay `work` over the repositories that `attach` has just made. No file is changed."""
     repositories, layout = _attached(folder)
     if not layout:
         return
-    for path, done in ({"": work, **work.nested} if work else {}).items():
+    for path, stored in ({"": work, **work.nested} if work else {}).items():
         if work and (git := repositories.get(path)):
             load_objects(trees, work.pack, path, git)
+            done = load_withheld(withheld, path, git, stored)
             before = position_of(git).head
             _restore_refs(git.with_env(FALLBACK_IDENTITY), done)
             if done.position.head != before:
