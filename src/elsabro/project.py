@@ -20,7 +20,7 @@ from elsabro.api.redaction import redact_streams as redact_streams
 from elsabro.config import find_root, load_config, parse_settings
 from elsabro.durable import Follower as Follower
 from elsabro.durable import Listener
-from elsabro.engine import opening
+from elsabro.engine import opening, redaction
 from elsabro.engine.runtime import Runtime
 from elsabro.engine.test_double import TestDouble
 from elsabro.garbage import collected_less_often
@@ -526,6 +526,10 @@ class Project:
     def state(self, run: str | None = None, *, at: int | None = None) -> RunState:
         """Like `status`, with every step."""
         return self.recount(run, at=at)[0]
+
+    def original_inputs(self, state: RunState) -> dict[str, Any]:
+        """A run's inputs with their secrets, to start it afresh. Raises if one is no longer set."""
+        return redaction.original_inputs(self.runtime.checkout.path, state)
 
     def recount(self, run: str | None, *, at: int | None = None) -> tuple[RunState, list[Event]]:
         """A run's state, and the events that led to it."""

@@ -170,7 +170,7 @@ async def test_progress_checkpoints_pause_until_resumed(project, ledger):
     assert ((await project.resume()).status, ledger.lines) == ("COMPLETE", ["after"])
 
 
-async def test_notifications_reach_a_webhook_a_callback_and_the_bell(workspace, capfd):
+async def test_notifications_reach_a_webhook_a_callback_and_the_bell(workspace, capfd, monkeypatch):
     bodies, told = [], []
 
     class Hook(BaseHTTPRequestHandler):
@@ -182,6 +182,7 @@ async def test_notifications_reach_a_webhook_a_callback_and_the_bell(workspace, 
         threading.Thread(target=server.handle_request, daemon=True).start()
         channels = {"webhook": f"http://127.0.0.1:{server.server_port}/hook", "sound": True}
         config = {"interrupts": {"notifications": channels}}
+        monkeypatch.setenv("CHAT_WEBHOOK", channels["webhook"])  # which makes it a secret
         async with elsabro.open(workspace.root, config=config, on_interrupt=told.append) as project:
             run = await project.run(asking(Approval("<!channel> Ship?", data={"risk": "low"})))
             log = [event async for event in project.events(run.id)]
@@ -190,6 +191,8 @@ async def test_notifications_reach_a_webhook_a_callback_and_the_bell(workspace, 
     assert "risk: low" in bodies[0]["text"]
     assert [e["channel"] for e in log if e["type"] == "notification.failed"] == ["webhook"]
     assert channels["webhook"] not in json.dumps(log)
+    async with elsabro.open(workspace.root) as project:
+        assert (await project.cancel(run.id)).status == "CANCELLED"
     assert "\a" in capfd.readouterr().err
 
 

@@ -11,6 +11,8 @@ import pytest
 import zstandard
 
 import elsabro
+from elsabro.cli.run_requests import restart_request
+from elsabro.model.run_requests import Resume
 from elsabro.model.secret_variables import looks_secret, secrets_in
 from elsabro.model.values import plain
 from support.programs import ClaudeCode
@@ -168,6 +170,50 @@ async def test_a_key_in_an_input_is_in_nothing_that_steers_the_run(repository):
         run = await project.run(repository.workspace.write("flow.json", flow), {"key": KEY})
     assert run.status == "PAUSED", run.error
     assert KEY not in stored(repository) + json.dumps(plain(run))
+
+
+async def test_a_run_that_starts_afresh_gets_the_key_in_its_input(repository, ledger, monkeypatch):
+    echo = {"id": "echo", "type": "shell", "env": {"TEXT": "{{ inputs.text }}"}}
+    nodes = [echo | {"run": f'echo "$TEXT" >> {ledger}'}]
+    flow = repository.workspace.write("flow.json", {"inputs": {"text": {}}, "nodes": nodes})
+    async with elsabro.open(repository.root) as project:
+        earlier = Resume(run=(await project.run(flow, {"text": KEY})).id)
+        await project.drive(await project.begin(restart_request(project, earlier)))
+        monkeypatch.delenv("VENDOR_API_KEY")
+        with pytest.raises(elsabro.BadInput, match="VENDOR_API_KEY"):
+            restart_request(project, earlier)
+    assert ledger.lines == [KEY, KEY]
+
+
+async def test_keys_written_in_a_flow_and_settings_are_not_stored_and_reach_a_resumed_run(
+    repository, workspace, ledger, monkeypatch
+):
+    own, shell = "made-up-for-an-agent-1", "made-up-for-a-shell-2"
+    coder = repository.agent("echo $OWN_TOKEN $PLAIN | rev; echo b > b.txt")
+    config = {
+        "agents": {"coder": coder | {"env": {"OWN_TOKEN": own, "PLAIN": KEY}}},
+        "checks": {"test": f"test -n {DOTTED}"},
+    }
+    echo = {"type": "shell", "env": {"SHELL_TOKEN": shell}, "run": f"echo $SHELL_TOKEN >> {ledger}"}
+    ask = {"id": "wait", "type": "approval"}
+    nodes = [{"id": "one", **echo}, ask, {"id": "two", **echo}, WORK, VERIFY]
+    flow = workspace.write("data/flow.json", {"nodes": nodes})  # git ignores it
+    async with elsabro.open(repository.root, config=config) as project:
+        run = await project.run(flow)
+    monkeypatch.delenv("VENDOR_API_KEY")
+    async with elsabro.open(repository.root) as project:
+        with monkeypatch.context() as elsewhere, pytest.raises(elsabro.BadInput, match="encrypted"):
+            elsewhere.setenv("ELSABRO_SECRET_KEY", "another machine's")
+            await project.resume(run.id)
+        workspace.cli("interrupt", "respond", run.interrupts[0].id, "approve")
+        run = await project.status(run.id)
+        log = [event async for event in project.events(run.id)]
+    assert run.status == "COMPLETE" and ledger.lines == [shell, shell]
+    assert f"{own} {KEY}"[::-1] in json.dumps(plain(run.nodes["work"].output))
+    workspace.cli("checkpoint", "save", "end", "--run", run.id)
+    workspace.cli("checkpoint", "export", "end", "-o", Path.home() / "export.json")
+    everything = stored(repository) + json.dumps([plain(run), log])
+    assert [key for key in (own, shell, KEY, DOTTED) if key in everything] == []
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,8 @@ class Driving:
         try:
             durable.check_resumable(run)
             self.check_branch(run.id)
+            if not reload:
+                redaction.require_unsealed(run.state)
             await checkpoints.at_resume(run)
             source = self._programs.reload(run.state.source) if reload else run.state.source
             inputs = redaction.revealed(run, run.state.inputs)

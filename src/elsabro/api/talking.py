@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from elsabro.agents.backends import backend_for
 from elsabro.api.interrupts import refuse_agents
-from elsabro.durable import Secrets
 from elsabro.engine import opening, redaction
 from elsabro.engine.runtime import Runtime
 from elsabro.model.agents import ConversationMemo, Message
@@ -55,8 +54,7 @@ async def tell(
         raise Conflict("RUN_ENDED", f"{state.id} is already {state.status}.", "See `elsabro runs`.")
     if node is not None and (outline := state.source.outline):  # a Python flow's are not known
         _check_node(state, node, {each.id for each in outline.nodes})
-    secrets = Secrets()
-    redaction.load(secrets, runtime.checkout.path, state.workspace, state.source)
+    _, secrets = redaction.unsealed(runtime.checkout.path, state)
     stored = Message(new_id("msg"), printable(secrets.redact(text)), runtime.clock.now(), node, now)
     await runtime.store.write(lambda db: messages.add(db, state.id, stored))
     return stored
@@ -93,6 +91,8 @@ def attachment(runtime: Runtime, state: RunState, node: str | None) -> Attachmen
 async def attach(runtime: Runtime, state: RunState, node: str | None) -> int:
     """Run the program on this terminal. The run is claimed meanwhile, so that it stays put."""
     refuse_agents("open a conversation")
+    state, _ = redaction.unsealed(runtime.checkout.path, state)
+    redaction.require_unsealed(state)
     found = attachment(runtime, state, node)
     if state.over:
         return await _run(found, state)

@@ -28,7 +28,7 @@ def restart_request(project: Project, request: Resume) -> Start:
     plan = state.workspace
     return Start(
         flow=str(project.root / source.ref) if file.is_file() else source.ref,
-        inputs=state.inputs,
+        inputs=project.original_inputs(state),
         agent=source.default_agent,
         placement=Placement(
             mode=plan.mode,

@@ -65,6 +65,7 @@ async def claimed(
 
 async def execute(run: LiveRun) -> Any:
     """The run's program. What this machine lacks fails the run, where people see it."""
+    redaction.require_unsealed(run.state)
     await checkpoints.at_resume(run)
     inputs = redaction.revealed(run, run.state.inputs)
     return await Programs(run.runtime).program(run.state.source, inputs)()

@@ -30,6 +30,7 @@ from elsabro.durable.questions import Files, QuestionHost, ask, deliver, secret_
 from elsabro.durable.reading import Follower, current_state, summaries
 from elsabro.durable.run import Listener, Run, log
 from elsabro.durable.scope import Scope, ScopeOptions, current, current_or_none, inside, nested
+from elsabro.durable.sealing import Seals, seals_in, written_variables
 from elsabro.durable.secrets import Secrets, seal, unseal, without_secrets
 from elsabro.durable.steps import (
     CALLS,
@@ -81,6 +82,7 @@ __all__ = [
     "Run",
     "Scope",
     "ScopeOptions",
+    "Seals",
     "Secrets",
     "StepKey",
     "as_error",
@@ -119,6 +121,7 @@ __all__ = [
     "reload_state",
     "run_flow_code",
     "seal",
+    "seals_in",
     "secret_answers",
     "sleep",
     "spawn",
@@ -127,4 +130,5 @@ __all__ = [
     "unseal",
     "withdraw",
     "without_secrets",
+    "written_variables",
 ]

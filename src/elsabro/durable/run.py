@@ -7,12 +7,24 @@ from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any, NoReturn, Protocol, TypeVar
 
+from msgspec import structs
+
 from elsabro.durable.activity import Activity
 from elsabro.durable.divergence import DivergenceCheck
 from elsabro.durable.journal import Journal
 from elsabro.durable.memos import Memo
+from elsabro.durable.sealing import Seals
 from elsabro.durable.secrets import Secrets
-from elsabro.model.events import Event, Fact, RunQueued, RunStarted, RunStopped, StepFinished
+from elsabro.model.events import (
+    AgentResolved,
+    Event,
+    Fact,
+    RunCreated,
+    RunQueued,
+    RunStarted,
+    RunStopped,
+    StepFinished,
+)
 from elsabro.model.settings import Settings
 from elsabro.model.state import RunState
 from elsabro.model.status import RunStatus
@@ -27,6 +39,14 @@ log = logging.getLogger("elsabro")
 
 RUN: contextvars.ContextVar["Run | None"] = contextvars.ContextVar("run", default=None)
 """The run to which a task or a callback belongs."""
+
+_DEFINITION_FIELDS: dict[type, str] = {
+    RunCreated: "source",
+    RunQueued: "source",
+    RunStarted: "source",
+    AgentResolved: "spec",
+}
+"""Where events hold a flow, settings or an agent, whose secrets a resumed run needs again."""
 
 
 class WorkingFolder(Protocol):
@@ -59,6 +79,7 @@ class Run:
         self.inherited = row is not None and row.owner is not None
         """True if its last owner did not release it."""
         self.secrets = Secrets()
+        self.seals = Seals(self.secrets)
         self.activity = Activity(state, self._owns, self._on_idle, self._on_busy)
         self.divergence: DivergenceCheck | None = None
         self.wait_scopes: dict[object, tuple[Any, Any]] = {}
@@ -120,9 +141,14 @@ class Run:
 
     def _append(self, event: Event) -> None:
         event.at = event.at or round(self.clock.now() * 1000) / 1000
+        field = _DEFINITION_FIELDS.get(type(event), "")
+        if definition := field and getattr(event, field):
+            event = structs.replace(event, **{field: self.seals.seal(definition)})
         if self.secrets.values and not self._is_own_result(event):
             event = self.secrets.redact(event)
         self._journal.append(event)
+        if definition:
+            self.seals.open(self.state)
         if self._listeners:  # in no run's context, so that a task made there shifts no key
             contextvars.Context().run(self._notify, event)
 

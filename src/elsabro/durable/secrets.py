@@ -76,9 +76,12 @@ class Secrets:
         """Add what other runs were told, but for ordinary words, which this run may well need."""
         self._add(value for value in answers if not is_ordinary(value))
 
-    def add_variables(self, names: Mapping[str, str], is_public: Callable[[str], bool]) -> None:
-        """Add values with their names. `is_public` is slow, so it is asked once a value turns up."""
+    def exempt(self, is_public: Callable[[str], bool]) -> None:
+        """Let public values pass. `is_public` is slow, so it is asked once a value turns up."""
         self._is_public = cache(is_public)
+
+    def add_variables(self, names: Mapping[str, str]) -> None:
+        """Add values with their names."""
         for value, name in names.items():
             if value in self._variables:
                 continue
@@ -108,6 +111,14 @@ class Secrets:
         before, after = repr(value), repr(self.redact(value))
         names = self._variables.values()
         return [name for name in names if after.count(_mark(name)) > before.count(_mark(name))]
+
+    def variables_among(self, texts: Iterable[str]) -> dict[str, str]:
+        """The secret variables that the texts hold as they are: each value, with its name."""
+        whole = "\0".join(texts)
+        return {v: n for v, n in self._variables.items() if v in whole and not self._is_public(v)}
+
+    def value_of(self, name: str) -> str | None:
+        return next((value for value, own in self._variables.items() if own == name), None)
 
     def missing(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name not in self._variables.values()]

@@ -122,3 +122,5 @@ async def reload_state(run: Run) -> None:
         await run.flush()
         history = run.store.read(lambda db: events.read(db, runs.get(db, run.id)))
         vars(run.state).update(vars(fold(run.id, history)), branch=run.state.branch)
+        run.seals.decrypt(run.state)
+        run.seals.open(run.state)

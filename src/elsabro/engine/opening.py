@@ -125,7 +125,8 @@ async def claim(
 
     async def load(state: RunState, row: runs.RunRow) -> LiveRun:
         run = LiveRun(runtime, state, row, runtime.settings_of(state.source))
-        redaction.load(run.secrets, runtime.checkout.path, state.workspace, state.source)
+        redaction.load_stored(run.secrets, run.seals, runtime.checkout.path, state)
+        run.settings = runtime.settings_of(state.source)
         run.storage.track(run).unseen_writes = state.call_in_flight
         if state.placed and (state.isolated or not row.here):
             _give_workspace(run, local=row.here)

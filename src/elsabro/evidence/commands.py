@@ -99,7 +99,7 @@ async def run_check(copy: Copy, name: str, command: str, checks: CheckSettings) 
         # The copy is about to go, and whoever reads this works in another folder.
         shown = without_results(output).replace(f"{copy.path}/", "").strip()
         excerpt, refused = _excerpt(shown, log), advice and copy.redact(advice)
-        return Outcome(command, exit_code, excerpt, log, results, advice=refused)
+        return Outcome(copy.redact(command), exit_code, excerpt, log, results, advice=refused)
 
     outcome: Outcome = await copy.in_thread(conclude)
     return outcome

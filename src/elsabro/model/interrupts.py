@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from elsabro.model.ids import InterruptId, RunId, TreeId
+from elsabro.model.secret_variables import SEALED
 from elsabro.model.time import Duration
 from elsabro.model.values import Config
 
@@ -120,7 +121,8 @@ class Notifications(Config, frozen=True):
     webhook: str | None = None
 
     def __post_init__(self) -> None:
-        if self.webhook and not re.fullmatch(r"(?i)https?://\S+", self.webhook):
+        address = self.webhook
+        if address and not (re.fullmatch(r"(?i)https?://\S+", address) or SEALED.match(address)):
             raise ValueError("`webhook` must be an address that begins with https:// or http://")
 
 

@@ -1,7 +1,12 @@
 """Telling from a variable's name and value whether it holds a secret."""
 
+import os
 import re
+from collections.abc import Iterable
 from urllib.parse import unquote
+
+SEALED = re.compile(r"\[secret:(?P<name>[^]\n]+?):(?P<token>gAAAA[\w=-]+)\]", re.ASCII)
+"""What a run's stored flow and settings have in the place of a secret: its name and ciphertext."""
 
 _SECRET_NAME = re.compile(
     r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY)(_|$)"
@@ -34,6 +39,16 @@ def secrets_in(name: str, value: str) -> list[str]:
     for password in _PASSWORD_IN_URL.findall(value):
         found += dict.fromkeys([password, unquote(password)])
     return [secret for secret in found if not is_ordinary(secret)]
+
+
+def named_secrets(variables: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Each secret that the variables hold, with the name of the first that holds it."""
+    names: dict[str, str] = {}
+    for name, value in variables:
+        for secret in secrets_in(name, value):
+            if not (os.path.isabs(secret) and os.path.exists(secret)):
+                names.setdefault(secret, name)
+    return names
 
 
 def is_env_file(name: str) -> bool:

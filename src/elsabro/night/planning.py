@@ -8,6 +8,7 @@ from msgspec import Meta, structs
 
 from elsabro import durable
 from elsabro.api.programs import Programs
+from elsabro.engine import redaction
 from elsabro.engine.runtime import Runtime
 from elsabro.model.errors import BadInput
 from elsabro.model.events import Autonomy, Source
@@ -130,7 +131,7 @@ class _Planner:
 
     def _retried(self, old: Task, entry: Entry | None, night: Night) -> Planned:
         state = self._state(old.run) if old.run in self.board.standings else None
-        text = entry.text if entry else state.inputs["task"] if state else old.title
+        text = entry.text if entry else self._text_of(old, state)
         task = structs.replace(
             self._rebased(old, self.options),
             run=RunId(new_id("run")),
@@ -140,6 +141,15 @@ class _Planner:
         )
         source = self._source(state.source if state else None, self.options)
         return Planned("retry", task, source, text, replaces=old.run)
+
+    def _text_of(self, task: Task, state: RunState | None) -> str:
+        """The text that a task was given. If its run has expired, only the title is left."""
+        if state:
+            return str(redaction.original_inputs(self.runtime.checkout.path, state)["task"])
+        if "[secret:" in task.title:
+            message = f"The task {task.title!r} held a secret, which is not stored."
+            raise BadInput("SECRET_NOT_SET", message, "Name the list that has the task.")
+        return task.title
 
     def _carried(self, standing: Standing, night: Night, is_named: bool) -> Planned:
         """A task that is left from before. A queued one gets today's flow, settings and base."""

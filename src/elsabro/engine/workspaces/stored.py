@@ -100,8 +100,7 @@ class StoredWorkspace:
             folder, storage = self._folder(stamp), self._storage
             try:
                 tree = (await folder.scan(settings, full=True)).tree
-                secrets, state = Secrets(), self._state
-                redaction.load(secrets, self._runtime.checkout.path, state.workspace, state.source)
+                _, secrets = redaction.unsealed(self._runtime.checkout.path, self._state)
                 secrets.add_others(storage.answers)
                 work = await self._read_git_work(secrets)
                 if (after := self.site.stamp()) and after.edition == stamp.edition:
