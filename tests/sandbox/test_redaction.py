@@ -84,6 +84,19 @@ async def test_a_key_in_an_agents_ignored_settings_is_used_and_not_stored(reposi
     assert key not in stored(repository)
 
 
+@pytest.mark.parametrize("place", ["subfolder", "worktree"])
+async def test_the_repositorys_env_file_counts_for_a_project_in_it(repository, workspace, place):
+    top = workspace.write(".env", f"TOP_TOKEN=top-{DOTTED[::-1]}\n")
+    repository.commit({"sub/.planning/config.json": "{}"})
+    workspace.git("worktree", "add", "-q", "../linked")
+    repository.root = top.with_name("sub") if place == "subfolder" else top.parents[1] / "linked"
+    nodes = [WORK, {"id": "prints", "type": "shell", "run": f"cat {top}"}]
+    agent = repository.agent(f"cat {top} || echo refused")
+    run = await repository.flow(nodes, {"agents": {"coder": agent}})
+    assert run.nodes["work"].output.strip() == "refused"
+    assert run.nodes["prints"].output["stdout"] == "TOP_TOKEN=[secret:TOP_TOKEN]\n"
+
+
 async def test_an_error_that_is_cut_short_keeps_no_half_of_a_key(repository):
     script = "printf '%s %01485d' $VENDOR_API_KEY 0; false"
     run = await repository.run(script, {"sandbox": {"env": ["VENDOR_API_KEY"]}})

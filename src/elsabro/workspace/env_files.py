@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from elsabro.model.secret_variables import is_env_file
+from elsabro.workspace.git.discovery import repository_at
 from elsabro.workspace.gitconfig import read_small
 
 
@@ -17,11 +18,23 @@ def ignored_env_files(ignored: Iterable[bytes]) -> list[str]:
 
 
 def env_files(checkout: Path, known: Iterable[str]) -> list[Path]:
-    """Those at the top of the checkout, and the `known` ones, which spare a search of all of it."""
-    names = list(known)
-    with suppress(OSError):
-        names += filter(is_env_file, os.listdir(checkout))
-    return [checkout / name for name in dict.fromkeys(names) if os.path.isfile(checkout / name)]
+    """Those at and above the top of the checkout, and the `known` ones, which spare a search."""
+    paths = [checkout / name for name in known]
+    for folder in _folders_around(checkout):
+        with suppress(OSError):
+            paths += [folder / name for name in os.listdir(folder) if is_env_file(name)]
+    return [path for path in dict.fromkeys(paths) if os.path.isfile(path)]
+
+
+def _folders_around(checkout: Path) -> list[Path]:
+    """The checkout, the folders up to its repository's top, and that one's main worktree."""
+    folders = []
+    for folder in (checkout, *checkout.parents):
+        folders.append(folder)
+        if os.path.lexists(folder / ".git"):
+            git = repository_at(folder) if os.path.isfile(folder / ".git") else None
+            return [*folders, git.common.parent] if git and git.common.name == ".git" else folders
+    return [checkout]
 
 
 def variables_in(file: Path) -> Iterator[tuple[str, str]]:
