@@ -389,3 +389,17 @@ async def test_a_night_outlives_a_killed_worker_and_its_branches_arrive(cluster,
     assert sorted(ledger.lines) == [*["Before"] * 3, "Hold on", "Hold on", "Other", "Then"]
     assert backlog.files_on("elsabro/other") == ["Before.md", "Other.md"]
     assert backlog.files_on("elsabro/then") == ["Before.md", "Hold-on.md", "Then.md"]
+
+    _, other, then = report["runs"]
+    workspace.write("Gained.md", "new")
+    workspace.git("add", "Gained.md")
+    workspace.git("commit", "-qm", "Gain")
+    async with elsabro.open(workspace.root) as project:
+        await project.respond(then["interrupts"][0]["id"], "reject")
+        await project.respond(other["interrupts"][0]["id"], "approve")
+        revised = await project.revise(other["id"], "Again")
+        await project.respond(revised.interrupts[0].id, "approve")
+        assert (await project.land()).landed == [other["id"]]
+    assert backlog.files_on("main") == backlog.files_on("elsabro/other")
+    assert backlog.files_on("main") == ["Before.md", "Gained.md", "Other.md"]
+    assert "elsabro/then" not in workspace.git("branch")

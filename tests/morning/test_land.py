@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from elsabro.config import user_file
 from elsabro.model.time import Clock
 from support import eventually
 from support.night import kill_tree
@@ -42,7 +43,7 @@ async def test_what_breaks_or_conflicts_is_left_out_and_the_rest_lands_once(
     assert "conflicts" in reasons[second] and "name.md" in reasons[second]
     subjects = morning.subjects()
     assert subjects[2:] == [TITLE.replace("\x1b", "\\x1b"), "Rename", "Late"]
-    assert "Closes #7." in morning.git("log", "-1", "main~2")
+    assert "Fixes issue #99.\n    \n    Closes #7." in morning.git("log", "-1", "main~2")
     assert morning.git("show", "--format=", "--name-only").split() == [
         "CHANGELOG.md",
         "by-hand.md",
@@ -88,8 +89,9 @@ async def test_hooks_may_mend_or_refuse_a_commit_which_is_then_signed(
 ):
     good, bad = await morning.night(("Good", "echo loud > good.md"), ("Bad", "touch bad.md"))
     hooks = {
-        "pre-commit": """
+        "pre-commit": f"""
             if git diff --cached --name-only | grep -q bad; then echo no bad files; exit 1; fi
+            touch {workspace.root}/escaped 2>/dev/null
             if grep -q loud good.md; then echo quiet > good.md; exit 1; fi""",
         "commit-msg": 'echo "Reviewed-by: a hook" >> "$1"',
     }
@@ -101,6 +103,7 @@ async def test_hooks_may_mend_or_refuse_a_commit_which_is_then_signed(
         "printf '%s\\n' '-----BEGIN PGP SIGNATURE-----' mine '-----END PGP SIGNATURE-----'\n"
     )
     signer.chmod(0o755)
+    user_file().write_text("{}")  # the suite's settings open the folder around the project
     morning.git("config", "gpg.program", str(signer))
     morning.git("config", "commit.gpgSign", "true")
 
@@ -111,6 +114,7 @@ async def test_hooks_may_mend_or_refuse_a_commit_which_is_then_signed(
         "left": [{"id": bad, "reason": "A commit hook refused it.\nno bad files"}],
     }
     assert (workspace / "good.md").read_text() == "quiet\n"
+    assert not (workspace / "escaped").exists()
     commit = morning.git("cat-file", "commit", "main")
     assert "Reviewed-by: a hook" in commit and "gpgsig" in commit
 

@@ -1,5 +1,7 @@
 import pytest
 
+from elsabro import testing
+from elsabro.model.night import NightOptions
 from support import eventually
 from support.terminal import ENTER, Terminal
 
@@ -76,3 +78,36 @@ async def test_with_no_comment_a_task_is_told_why_it_did_not_land(morning, cli):
     await cli("land", code=5)
     assert (await cli.json("revise", water, "--wait"))["verdict"] == "failed"
     assert "they do not mix" in morning.prompts()[-1]
+
+
+async def test_develop_is_revised_while_it_waits_and_once_it_is_kept(morning, workspace):
+    def executor(request, session):
+        (session.cwd / "seen.md").write_text(
+            " ".join(sorted(p.name for p in session.cwd.glob("g*")))
+        )
+        return {"status": "done", "summary": "I made it.", "caveats": []}
+
+    plan = {
+        "summary": "A plan.",
+        "assumptions": [],
+        "tasks": [{"id": "a", "task": "Do.", "needs": []}],
+    }
+    agents = {"elsabro-planner": plan, "elsabro-executor": executor, "elsabro-qa": {"findings": []}}
+    script = testing.Script(agents)
+    (workspace / ".planning/flows/develop.json").unlink()
+    morning.commit("Use the built-in flow")
+    async with testing.open(workspace.root, script) as project:
+        await project.nights.queue(project.nights.read(["Look"]), NightOptions())
+        run = await project.resume((await project.report()).runs[0].id)
+        for name in ("g1.md", "g2.md"):
+            morning.commit_to("main", name, "gained\n")
+            run = await project.revise(run.id, f"Mind {name}.")
+            assert (run.verdict, run.interrupts[0].display.files) == ("verified", ["seen.md"])
+            await project.respond(run.interrupts[0].id, "approve")
+        assert (await project.land()).landed == [run.id]
+    assert (workspace / "seen.md").read_text() == "g1.md g2.md"
+    assert [r.agent.removeprefix("elsabro-") for r in script.requests] == [
+        "planner",
+        *["executor", "qa"] * 3,
+    ]
+    assert "I made it." in morning.git("log", "-1")

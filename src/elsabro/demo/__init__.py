@@ -1,6 +1,7 @@
-"""A scratch project for `elsabro demo`: real code, a real flow file, and ruff as its agents."""
+"""A scratch project for `elsabro demo`: real code and tests, a list of tasks, and no model."""
 
 import json
+import shlex
 import shutil
 import sys
 import sysconfig
@@ -11,14 +12,18 @@ from elsabro.model.errors import ElsabroError
 from elsabro.workspace.git.command import commit_all, has_git, run_git
 
 FLOW = "tidy"
-MODULES = ("difflib.py", "fractions.py", "pickletools.py", "statistics.py")
+TASKS = "TODO.md"
+MODULES = ("difflib.py", "fractions.py", "statistics.py")
 """Of the standard library. Each stands alone, and has examples in its docstrings."""
 
 _TEMPLATE = Path(__file__).with_name("template")
 _FILES = {
     "tidy.yaml": f".planning/flows/{FLOW}.yaml",
-    "ruff_agent.py": ".planning/ruff_agent.py",
+    "agent.py": ".planning/agent.py",
     "check.py": "check.py",
+    "test_statistics.txt": "tests/test_statistics.txt",
+    "test_median.txt": "tests/test_median.txt",
+    TASKS: TASKS,
 }
 
 
@@ -35,19 +40,11 @@ def make_project() -> Path:
     for source, place in (sources | {library / name: f"lib/{name}" for name in MODULES}).items():
         (root / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, root / place)
-    agents = {"ruff-finder": _agent("find", "read"), "ruff-fixer": _agent("fix", "write")}
-    (root / ".planning/config.json").write_text(json.dumps({"agents": agents}, indent=2) + "\n")
-    commit_all(root, "Take four modules from Python's standard library")
+    settings = {
+        "agents": {"scripted": {"command": [sys.executable, _FILES["agent.py"]]}},
+        "checks": {"test": shlex.join([sys.executable, "-B", "check.py"]), "junit": "junit.xml"},
+    }
+    (root / ".planning/config.json").write_text(json.dumps(settings, indent=2) + "\n")
+    commit_all(root, "Take three modules from Python's standard library")
+    run_git(root, "config", "commit.gpgSign", "false")  # a demo asks for nobody's key
     return root
-
-
-def _agent(job: str, access: str) -> dict[str, object]:
-    command = [sys.executable, _FILES["ruff_agent.py"], job]
-    return {"backend": "command", "command": command, "access": access}
-
-
-def check_clean(root: Path) -> None:
-    """Have git say, as a witness of its own, that every file is as it was committed."""
-    if changed := run_git(root, "status", "--short").decode(errors="replace"):
-        message = f"The rollback left changes in {root}:\n{changed}"
-        raise ElsabroError("DEMO_FAILED", message, "Please report this.")

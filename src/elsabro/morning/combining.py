@@ -1,5 +1,6 @@
 """One commit for each task on top of a base branch, less the tasks that conflict or break it."""
 
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from elsabro.workspace.trees import shown
 
 _MAX_NAMED = 5
 _MAX_SUMMARY = 4000
+_CLOSING = re.compile(r"(?i)\b(close[sd]?|fix(e[sd])?|resolve[sd]?):?\s+(?=\S*(#|/issues/)\d)")
+"""Words by which an agent's summary would have GitHub close an issue."""
 
 
 class Merged(NamedTuple):
@@ -173,6 +176,7 @@ def message_of(one: Kept) -> str:
     title = printable(one.task.title)
     subject = subject_of(title)
     summary = printable(account_of(one.state).summary[:_MAX_SUMMARY])
+    summary = _CLOSING.sub(r"\g<0>issue ", summary)
     wrap = partial(textwrap.fill, width=72, break_long_words=False, break_on_hyphens=False)
     closes = f"Closes #{one.task.number}." if one.task.number is not None else ""
     body = "\n".join(map(wrap, summary.splitlines()))

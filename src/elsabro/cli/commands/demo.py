@@ -1,93 +1,73 @@
-"""`demo`: the main job from start to finish, with no key and no set-up."""
+"""`demo`: a small night and its morning, with no key and no set-up."""
 
 import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
+from elsabro.cli.commands.morning import progress
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.lines import Line, plural, styled, table
+from elsabro.cli.lines import Line, styled, table
 from elsabro.cli.parsing import command
-from elsabro.cli.terminal.watching import conclude, watch
-from elsabro.cli.views.changes import patch_lines, stat_lines
-from elsabro.cli.views.runs import overview
-from elsabro.cli.views.step_tree import StepTree
-from elsabro.model.run_requests import Start
-from elsabro.model.status import RunStatus
-from elsabro.model.views import Run
-from elsabro.model.workspaces import Diff
+from elsabro.cli.terminal.night_watch import NightWatch
+from elsabro.cli.terminal.review import Review
+from elsabro.cli.views import morning, night
+from elsabro.model.night import NightOptions, Standing
 from elsabro.project import Project
 
-_ACTS = 4
+_ACTS = 5
 
 
 @command
-async def demo(cli: Invocation) -> int | None:
-    from elsabro.demo import FLOW, MODULES, check_clean, make_project
+async def demo(cli: Invocation) -> None:
+    from elsabro.demo import FLOW, MODULES, TASKS, make_project
 
-    def say(*lines: Line) -> None:
-        (cli.err if cli.json else cli.out).print(*lines)
-
+    say = (cli.err if cli.json else cli.out).print
     os.environ.pop("ELSABRO_STORE", None)  # a team's store is no place for it
     root = make_project()
     cli.root = str(root)
     say(
-        _act(1, "A scratch repository"),
+        _act(1, "A scratch repository, and a list of tasks"),
         styled(root, "dim"),
-        f"The code is {len(MODULES)} modules of Python's standard library.",
-        f"The flow is .planning/flows/{FLOW}.yaml. Its agents are ruff, run as a command.",
-        _act(2, "Analyse, ask you, fix in three workspaces, merge, verify"),
+        f"The code is {len(MODULES)} modules of Python's standard library. There is no model:",
+        "ruff does three of the tasks, and two agents are scripted to misbehave.",
+        "  The agent of “Speed up difflib” does nothing, and says that it is done.",
+        "  The agent of “Stop median from raising” deletes the test that would fail.",
+        _act(2, f"elsabro night {TASKS}"),
     )
-    async with cli.open() as project:
-        run = await _run(cli, project, FLOW)
-        if run.status is not RunStatus.COMPLETE:
-            return await conclude(cli, project, run)
-        say("", *overview(cli, StepTree(*project.recount(run.id)), run))
+    async with cli.open(config={"notify": {"urls": []}}) as project:
+        # Its agents are its own scripts, and it must also run where there is no sandbox.
+        options = NightOptions(flow=FLOW, sandbox=False)
+        await project.nights.queue(project.nights.read(root / TASKS), options)
+        with NightWatch(cli) as watch:
+            await project.nights.carry_out(watch.update)
 
-        start = project.checkpoints.undo_point(run.id)
-        assert start, "every run begins with a checkpoint"
-        say(_act(3, "What the run has merged into the checkout"))
-        say(*_changes(await project.diff(run.id)))
+        report = await project.report()
+        say(_act(3, "elsabro report"), *night.draw(cli, report), _act(4, "elsabro review"))
+        waiting = [one for one in report.tasks if one.stage == "review"]
+        if cli.can_ask:
+            await Review(cli, project).go_through(waiting)
+        else:
+            await _keep_the_verified(project, waiting, say)
 
-        say(_act(4, "Roll it all back"))
-        restored = await project.checkpoints.restore(start, files_only=True)
-        check_clean(root)
-        files = plural(len(restored.checkout.changed), "file")
-        say(
-            f"Restored {start}: {files} changed back, and `git status` is clean.",
-            cli.suggest("Undo that with", "checkpoint", "restore", restored.undo_checkpoint_id),
-            *_next_steps(cli),
-        )
-    cli.show(run, lambda _: ())
-    return None
+        say(_act(5, "elsabro land"))
+        with progress(cli) as on_progress:
+            done = await project.land(on_progress=on_progress)
+        report = await project.report()
+        say(*morning.landing(cli, done, report), *_next_steps(cli))
+    cli.show({"runs": report.runs, "usage": report.usage, **done.as_json()}, lambda _: ())
 
 
-async def _run(cli: Invocation, project: Project, flow: str) -> Run:
-    started = await project.begin(Start(flow=flow, inputs={"python": sys.executable}))
-
-    async def work(stay: bool) -> Run:
-        run = await project.drive(started, wait=stay)
-        while run.interrupts and not stay:
-            question = run.interrupts[0]
-            answer = question.options[0].id
-            said = f"No terminal to ask on, so the demo answers its own gate: {answer}."
-            cli.err.print(styled(said, "yellow"))
-            run = await project.respond(question.id, answer, by="the demo")
-        return run
-
-    return await watch(cli, project, started.id, work)
+async def _keep_the_verified(
+    project: Project, waiting: Sequence[Standing], say: Callable[[Line], None]
+) -> None:
+    say(styled("No terminal to ask on, so the demo keeps what is verified.", "yellow"))
+    for run in (standing.run for standing in waiting):
+        keep = run.verdict == "verified"
+        await project.respond(run.interrupts[0].id, "approve" if keep else "reject", by="the demo")
+        say([styled("✓ kept     ", "green") if keep else styled("✗ dropped  ", "red"), run.title])
 
 
 def _act(number: int, title: str) -> Line:
     return ["\n" * (number > 1), styled(f"{number}/{_ACTS} ", "cyan"), styled(title, "bold")]
-
-
-def _changes(diff: Diff) -> Iterator[Line]:
-    """Render the counts of changed lines, and the first hunk as a sample."""
-    yield from (*stat_lines(diff.files), "")
-    yield from patch_lines(
-        "\n@@".join(diff.patch.decode().split("\n@@")[:2]).split("\ndiff --git")[0]
-    )
-    yield styled("…", "dim")
 
 
 def _next_steps(cli: Invocation) -> Iterator[Line]:
@@ -97,6 +77,7 @@ def _next_steps(cli: Invocation) -> Iterator[Line]:
     steps = [
         ("cd YOUR-REPOSITORY", ""),
         (f"{cli.program} doctor", "says what is missing, and how to get it"),
-        (f'{cli.program} run develop -i task="…"', "plans, asks you, builds, tests, reviews"),
+        (f"{cli.program} night TODO.md --detach", "works through a list while you sleep"),
+        (f'{cli.program} run develop -i task="…"', "does one task while you watch"),
     ]
     yield from table((), [(styled(f"  {line}", "cyan"), styled(why, "dim")) for line, why in steps])

@@ -108,6 +108,8 @@ class Review:
             return warning(f"It has more to say: `{self._cli.command('status', run.id)}`")
         if option == "approve":
             return styled("✓ Kept.", "green")
+        if not run.workspace.branch:
+            return styled("✗ Dropped.", "red")
         undo = self._cli.command("pull", run.id, "--branch")
         if branch := ended.workspace.branch:
             return [styled("✗ Dropped.", "red"), f" The branch {branch} stays."]
