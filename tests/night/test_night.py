@@ -220,6 +220,21 @@ async def test_what_would_waste_the_night_is_refused_before_it_detaches(cli, bac
     assert "The checks fail already" in allowed.stderr
 
 
+async def test_a_baseline_is_run_anew_and_no_key_is_queued(cli, backlog, ledger, monkeypatch):
+    key = "sk-ant-4f9a8b7c6d5e4f3a2b1c"
+    monkeypatch.setenv("SHOP_API_KEY", key)
+    backlog.flow(WORK, VERIFY | {"test": f"test -e {ledger}.go"})
+    words = ["night", "--task", f"Use {key}", "--max-usd", 0]
+    assert (await cli.refusal(*words))["code"] == "BASELINE_RED"
+    backlog.release()
+    [task] = (await cli.json(*words))["runs"]
+    assert task["title"] == "Use [secret:SHOP_API_KEY]"
+    assert key not in str(await cli.json("night", "--dry-run"))
+    done = await cli.json("resume", task["id"])
+    assert done["workspace"]["branch"] == "elsabro/use-secret-shop-api-key"
+    assert key not in (await cli("logs", task["id"], "--json")).stdout
+
+
 @pytest.mark.parametrize(
     ("typed", "hours"), [("07:00", 13), ("7", 13), ("7:30 PM", 1.5), ("12am", 6), ("90m", 1.5)]
 )

@@ -38,15 +38,18 @@ class _Subject(Struct, frozen=True):
     """What the run's last `verify` gathered, if that had the same basis and did not fail."""
 
 
-async def baseline(overrides: Mapping[str, Any]) -> Baseline:
-    """Run the checks on the starting files. `overrides` has keys of `checks`."""
+async def baseline(overrides: Mapping[str, Any], *, reuse: bool = True) -> Baseline:
+    """Run the checks on the starting files, unless it may `reuse` another run's result.
+
+    `overrides` has keys of `checks`.
+    """
     if double := engine.test_double():
         given = await double()
         return _scripted(given, Baseline(given["exitCode"] == 0))
     host = Host()
     checks = await _resolve_checks(host, overrides)
     _require_commands(checks)
-    part = await Parts(host, checks).baseline()
+    part = await Parts(host, checks).baseline(reuse=reuse)
     _require_usable(part, part)
     results = [result_of(name, outcome) for name, outcome in part.outcomes.items()]
     failing = sorted(having(part.results, "failed"))

@@ -11,9 +11,11 @@ from elsabro.api.driving import Driving
 from elsabro.api.dry_run import rehearse
 from elsabro.api.programs import Programs
 from elsabro.context import Context
+from elsabro.durable import Container
 from elsabro.engine import notices
 from elsabro.engine.runtime import Runtime
 from elsabro.engine.sandboxing import require_if_unattended
+from elsabro.evidence import gathering
 from elsabro.flows.body import body_of
 from elsabro.flows.schema import Verify
 from elsabro.model.answers import ACCEPT_VERIFIED, UNATTENDED
@@ -113,8 +115,12 @@ def _verify_nodes(source: Source) -> Iterator[Verify]:
 
 
 async def baseline(ctx: Context, keys: dict[str, Any]) -> Baseline:
-    """The flow that runs the checks on the starting files. The tasks then share its result."""
-    return await ctx.baseline(**keys)
+    """The flow that runs the checks on the starting files. The tasks then share its result.
+
+    It takes no earlier result, since the person may have mended something outside the files.
+    """
+    with Container("baseline", "verify", node="baseline"):
+        return await gathering.baseline(keys, reuse=False)
 
 
 async def _run_baseline(

@@ -138,7 +138,7 @@ def concerns(found: NightReport) -> list[Concern]:
             queued.setdefault(standing.run.reason, []).append(standing.run.title)
     return own + [
         Concern(titles[0] if len(titles) == 1 else plural(len(titles), "task"), "queued", reason)
-        for reason, titles in queued.items()
+        for reason, titles in sorted(queued.items(), key=lambda group: -len(group[1]))
     ]
 
 
