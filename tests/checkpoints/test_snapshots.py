@@ -286,7 +286,7 @@ async def test_the_store_is_private_hidden_and_survives_git(project, workspace):
 async def test_a_file_with_a_live_secret_is_left_out_by_every_process(workspace):
     async def flow(ctx):
         await ctx.ask(elsabro.Input(fields=[{"id": "token", "type": "secret"}], node_id="token"))
-        await ctx.shell('echo "key=$T" > .env; echo x > plain', env={"T": ctx.secret("token")})
+        await ctx.shell('echo "key=$T" > login; echo x > plain', env={"T": ctx.secret("token")})
         await ctx.ask(elsabro.Approval())
 
     script = testing.Script(answers={"token": ("submit", {"token": "hunter2-hunter2"})})
@@ -298,7 +298,7 @@ async def test_a_file_with_a_live_secret_is_left_out_by_every_process(workspace)
             saved = await project.checkpoints.save()
 
     assert [(one.path, one.reason) for one in saved.workspace.excluded] == [
-        (".env", "holds a secret")
+        ("login", "holds a secret")
     ]
     stored = [path.read_bytes() for path in store_folder(workspace).iterdir() if path.is_file()]
     assert not any(b"hunter2" in data for data in stored)

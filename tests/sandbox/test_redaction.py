@@ -32,7 +32,8 @@ def keys(repository, monkeypatch):
 def stored(repository, *, home=True):
     """Every file of the store and of the home folder, and every value in a database, unpacked."""
     found = []
-    folders = [repository.root / ".git/elsabro", *[Path.home()] * home]
+    stores = [repository.root / name for name in (".git/elsabro", ".planning/checkpoints")]
+    folders = [*stores, *[Path.home()] * home]
     for path in (path for folder in folders for path in folder.rglob("*")):
         if path.is_file():
             found.append(data := path.read_bytes())
@@ -247,3 +248,25 @@ async def test_keys_written_in_a_flow_and_settings_are_not_stored_and_reach_a_re
 )
 def test_which_variables_look_like_secrets(name, value, withheld, redacted):
     assert (looks_secret(name, value), secrets_in(name, value)) == (withheld, redacted)
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+async def test_an_env_file_that_nothing_ignores_is_in_no_snapshot_or_workspace(repository, in_git):
+    repository.commit({".gitignore": "", ".env.test": "A=1\n", "apps/web/.env": "A=1\n"})
+    if not in_git:
+        shutil.rmtree(repository.root / ".git")
+    local = repository.workspace.write("api/.env.local", f"DB_PASSWORD={DOTTED}\n")
+    repository.workspace.write(".env.example", "DB_PASSWORD=\n")
+    seen = await repository.allowed(
+        {name: f"cat {name}" for name in ("api/.env.local", local, ".env.example", ".env.test")}
+    )
+    assert seen == ({".env.example", ".env.test"} if in_git else {".env.example"})
+    assert DOTTED in local.read_text() and DOTTED not in stored(repository)
+
+
+async def test_outside_git_an_included_env_file_is_usable_and_not_stored(repository):
+    shutil.rmtree(repository.root / ".git")
+    repository.workspace.write(".env.local", f"DB_PASSWORD={DOTTED}\n")
+    config = {"workspace": {"include": [".env.local"]}}
+    assert await repository.output("cat .env.local", config) == "DB_PASSWORD=[secret:DB_PASSWORD]"
+    assert DOTTED not in stored(repository, home=False)  # the pooled workspace has its copy

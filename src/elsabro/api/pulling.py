@@ -82,7 +82,7 @@ class Pull:
         if state.status is RunStatus.ACTIVE:
             seen, git_work = state.trees[None], workspace.git_work
         else:
-            seen, git_work = await workspace.look(self._runtime.settings_of(state.source))
+            seen, git_work = await workspace.look(self._runtime.settings_of_run(state))
         return await workspace.work_in(seen), git_work
 
     async def into_checkout(self, *, again: bool) -> Pulled:

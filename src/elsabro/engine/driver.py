@@ -29,7 +29,7 @@ def start(run: LiveRun, *, by_hand: bool = False, source: Source | None = None) 
     """Make the run ACTIVE. `source` takes the place of its flow and settings."""
     durable.record_start(run, by_hand=by_hand, source=source)
     if source:
-        run.settings = run.runtime.settings_of(source)
+        run.settings = run.runtime.settings_of_run(run.state)
 
 
 async def drive(run: LiveRun, program: Program) -> None:

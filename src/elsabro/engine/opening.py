@@ -124,9 +124,9 @@ async def claim(
     """Take over a run, as `durable.Owner.claim` does, and end what its last owner left running."""
 
     async def load(state: RunState, row: runs.RunRow) -> LiveRun:
-        run = LiveRun(runtime, state, row, runtime.settings_of(state.source))
+        run = LiveRun(runtime, state, row, runtime.settings_of_run(state))
         redaction.load_stored(run.secrets, run.seals, runtime.checkout.path, state)
-        run.settings = runtime.settings_of(state.source)
+        run.settings = runtime.settings_of_run(state)
         run.storage.track(run).unseen_writes = state.call_in_flight
         if state.placed and (state.isolated or not row.here):
             _give_workspace(run, local=row.here)

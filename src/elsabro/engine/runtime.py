@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import structs
+
 from elsabro import durable
 from elsabro.config import parse_settings
 from elsabro.engine.files import Checkout, Storage
@@ -15,6 +17,8 @@ from elsabro.model.events import Source
 from elsabro.model.ids import RunId
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.settings import Settings
+from elsabro.model.state import RunState
+from elsabro.model.storage import LITTER, WorkspaceSettings
 from elsabro.model.time import Clock
 from elsabro.model.workspaces import ROOT
 from elsabro.processes import Processes
@@ -96,6 +100,14 @@ class Runtime:
 
     def settings_of(self, source: Source) -> Settings:
         return self.settings if source.config == self.config else parse_settings(source.config)
+
+    def settings_of_run(self, state: RunState) -> Settings:
+        """A stored run's settings. One from before the sandbox goes on covering `.env` files."""
+        settings = self.settings_of(state.source)
+        if state.workspace.has_sandbox or settings.workspace.ignore != WorkspaceSettings().ignore:
+            return settings
+        workspace = structs.replace(settings.workspace, ignore=LITTER)
+        return structs.replace(settings, workspace=workspace)
 
     def become_owner(self) -> None:
         """Get ready to own runs. A process that only reads never does."""

@@ -49,9 +49,16 @@ class Checkpointing(Config, frozen=True):
     recovery: Recovery = Recovery()
 
 
+LITTER = ("__pycache__/", ".DS_Store")
+_ENV_FILES = (
+    *("*.env", ".env.*", ".envrc"),
+    *(f"!.env*.{template}" for template in ("example", "sample", "template", "dist")),
+)
+
+
 class WorkspaceSettings(Config, frozen=True):
     mode: Literal["auto", "isolated", "inPlace"] = "auto"
-    ignore: tuple[str, ...] = ("__pycache__/", ".DS_Store")
+    ignore: tuple[str, ...] = (*LITTER, *_ENV_FILES)
     max_file_bytes: Annotated[int, Meta(ge=0)] = 100 * 2**20
     include: tuple[str, ...] = ("/.venv", "node_modules", *_AGENT_SETUP)
     link: tuple[str, ...] = ()

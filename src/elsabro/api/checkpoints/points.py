@@ -79,7 +79,7 @@ def settings_for(runtime: Runtime, state: RunState | None) -> Settings:
     """The run's own, with all that the project has come to ignore since the run began."""
     if state is None:
         return runtime.settings
-    settings = runtime.settings_of(state.source)
+    settings = runtime.settings_of_run(state)
     own = settings.workspace.ignore
     ignore = (*own, *(rule for rule in runtime.settings.workspace.ignore if rule not in own))
     return structs.replace(settings, workspace=structs.replace(settings.workspace, ignore=ignore))

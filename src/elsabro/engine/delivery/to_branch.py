@@ -68,7 +68,7 @@ class ResultBranch:
         self._runtime, self._state = runtime, state
         self._checkout = runtime.checkout.path
         self._storage = runtime.storage
-        self._settings = runtime.settings_of(state.source)
+        self._settings = runtime.settings_of_run(state)
         self._key = (_KIND, f"{state.id} {runtime.store.database.place}")
 
     async def tip(self) -> Tip | None:

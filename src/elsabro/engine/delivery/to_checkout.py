@@ -46,7 +46,7 @@ class CheckoutDelivery:
     def __init__(self, runtime: "Runtime", state: RunState, origin: TreeId, work: TreeId) -> None:
         self._runtime, self._state = runtime, state
         self._origin, self._work = origin, work
-        self._settings = runtime.settings_of(state.source)
+        self._settings = runtime.settings_of_run(state)
         self.undo: CheckpointId | None = None
         """Holds the checkout as it was, once a merge with `undoable` has written to it."""
 

@@ -60,7 +60,7 @@ class StoredWorkspace:
 
     @cached_property
     def env(self) -> Mapping[str, str]:
-        return environment(self._runtime, self._runtime.settings_of(self._state.source), self.site)
+        return environment(self._runtime, self._runtime.settings_of_run(self._state), self.site)
 
     @property
     def build(self) -> Build | None:
