@@ -270,3 +270,28 @@ async def test_outside_git_an_included_env_file_is_usable_and_not_stored(reposit
     config = {"workspace": {"include": [".env.local"]}}
     assert await repository.output("cat .env.local", config) == "DB_PASSWORD=[secret:DB_PASSWORD]"
     assert DOTTED not in stored(repository, home=False)  # the pooled workspace has its copy
+
+
+@pytest.mark.parametrize("writer", ["python", "shell"])
+async def test_a_step_is_not_given_a_redacted_key_to_write_back(repository, writer):
+    file = repository.root / "apps/web/.env"
+    before = file.read_text()
+
+    async def flow(ctx):
+        text = await ctx.step(file.read_text)
+        if writer == "python":
+            await ctx.step(file.write_text, f"{text}PORT=1\n")
+        else:
+            await ctx.shell(["tee", file], stdin=text)
+
+    async with elsabro.open(repository.root) as project:
+        run = await project.run(flow)
+    assert run.error.code == "SECRET_REDACTED" and "DB_PASSWORD" in run.error.message
+    assert file.read_text() == before
+
+
+async def test_a_placeholder_that_an_agent_writes_is_mere_text(repository, ledger):
+    echo = {"id": "echo", "type": "shell", "stdin": "{{ nodes.work.output }}"}
+    agents = {"coder": repository.agent("echo '[secret:VENDOR_API_KEY]'")}
+    await repository.flow([WORK, echo | {"run": f"cat >> {ledger}"}], {"agents": agents})
+    assert ledger.lines == ["[secret:VENDOR_API_KEY]"]

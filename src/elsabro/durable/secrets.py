@@ -20,6 +20,7 @@ from elsabro.model.errors import ElsabroError
 from elsabro.model.ids import InterruptId
 from elsabro.model.interrupts import Display, Field, Interrupt, Progress
 from elsabro.model.secret_variables import is_ordinary
+from elsabro.model.values import serialized
 
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet
@@ -116,6 +117,11 @@ class Secrets:
         """The secret variables that the texts hold as they are: each value, with its name."""
         whole = "\0".join(texts)
         return {v: n for v, n in self._variables.items() if v in whole and not self._is_public(v)}
+
+    def placeholders_in(self, value: object) -> set[str]:
+        """The variables whose placeholders a value holds."""
+        data = serialized(value) if self._variables else b""
+        return {name for name in self._variables.values() if os.fsencode(_mark(name)) in data}
 
     def value_of(self, name: str) -> str | None:
         return next((value for value, own in self._variables.items() if own == name), None)

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 CALLS = frozenset({"agent", "shell", "python"})
 """The kinds of step that act on the world."""
+_OWN_CODE = CALLS - {"agent"}
 
 
 async def step(
@@ -68,6 +69,8 @@ async def step(
         try:
             if destructive and earlier is not None and earlier.status not in SETTLED:
                 raise _outcome_unknown(node or scope.node or name)
+            if kind in _OWN_CODE:
+                _refuse_redacted(run, node or scope.node or name, request)
             # A new run is on disk, and so can be undone, before its first step does anything.
             if destructive or not run.is_stored:
                 await run.flush()
@@ -149,6 +152,26 @@ def outcome(scope: Scope, settled: Step, cause: BaseException | None = None) -> 
         raise error from cause
     scope.last = settled.key
     return settled.output
+
+
+def _refuse_redacted(run: Run, name: str, request: Any) -> None:
+    """Raise if a request holds a placeholder from the result of a command or a function.
+
+    The step would take it for the secret, and might write it over the only copy.
+    """
+    if not (given := run.secrets.placeholders_in(request)):
+        return
+    for earlier in run.state.steps.values():
+        if earlier.kind not in _OWN_CODE:
+            continue
+        if lost := given & run.secrets.placeholders_in(earlier.output):
+            raise ElsabroError(
+                "SECRET_REDACTED",
+                f"{name} was not run: it would get a placeholder for the value of {min(lost)},"
+                f" which was redacted from the result of {earlier.node or earlier.key}.",
+                "Read and use the secret within one step, or leave it out of what is passed on."
+                " Then `elsabro resume --reload`.",
+            )
 
 
 def _outcome_unknown(name: str, why: str = "") -> ElsabroError:

@@ -188,16 +188,21 @@ _as_in_format_1 = msgspec.json.Encoder(
 ).encode
 
 
+def serialized(request: Any, *, format_1: bool = False) -> bytes:
+    """Return the bytes that identify a value, which need not be JSON."""
+    try:
+        return _as_in_format_1(request) if format_1 else _canonical(request)
+    except (TypeError, ValueError, RecursionError):  # such as a map whose keys are not text
+        return stable_repr(request).encode()
+
+
 def digest(request: Any, folders: Iterable[PurePath] = (), *, format_1: bool = False) -> str:
     """Return a short hash of a value.
 
     Paths inside `folders` count without the folder's location. With `format_1` a lambda counts as
     in that store format, which depended on the version of Python.
     """
-    try:
-        data = _as_in_format_1(request) if format_1 else _canonical(request)
-    except (TypeError, ValueError, RecursionError):  # such as a map whose keys are not text
-        data = stable_repr(request).encode()
+    data = serialized(request, format_1=format_1)
     for folder in folders:
         if (name := str(folder).encode(errors="replace")) in data:
             data = re.sub(re.escape(name) + rb"(?![\w.-])", b"\0", data)
