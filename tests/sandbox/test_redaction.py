@@ -295,3 +295,24 @@ async def test_a_placeholder_that_an_agent_writes_is_mere_text(repository, ledge
     agents = {"coder": repository.agent("echo '[secret:VENDOR_API_KEY]'")}
     await repository.flow([WORK, echo | {"run": f"cat >> {ledger}"}], {"agents": agents})
     assert ledger.lines == ["[secret:VENDOR_API_KEY]"]
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("remote.fork.url", "https://me:{}@127.0.0.1:1/a.git"),
+        ("url.https://{}@127.0.0.1:1/.insteadOf", "ours:"),
+        ("http.extraHeader", "Authorization: Bearer {}"),
+    ],
+)
+async def test_a_login_in_gits_settings_is_hidden_and_redacted(repository, key, value):
+    token, own = "made-up-remote-0123456789", repository.root / ".git/config"
+    repository.workspace.git("remote", "add", "origin", "https://me@127.0.0.1:1/a.git")
+    repository.workspace.git("config", key.format(token), value.format(token))
+    script = f"cat .git/config; cat {own} || echo refused; git commit -qm Works --allow-empty"
+    nodes = [WORK, {"id": "prints", "type": "shell", "run": f"cat {own}"}]
+    run = await repository.flow(nodes, {"agents": {"coder": repository.agent(script)}})
+    seen = run.nodes["work"].output
+    assert "https://me@127" in seen and "refused" in seen and "[secret" not in seen
+    assert "[secret:GIT_REMOTE_TOKEN]" in run.nodes["prints"].output["stdout"]
+    assert token not in stored(repository) and token in own.read_text()

@@ -1,4 +1,4 @@
-"""The secrets that a run knows without being told: those in variables and in `.env` files."""
+"""The secrets that a run knows without being told: those in variables, `.env` files and git's settings."""
 
 import os
 from contextlib import suppress
@@ -13,18 +13,22 @@ from elsabro.model.events import Source
 from elsabro.model.secret_variables import named_secrets
 from elsabro.model.state import RunState
 from elsabro.model.workspaces import WorkspacePlan
+from elsabro.store.location import git_folder
 from elsabro.workspace import git
 from elsabro.workspace.env_files import env_files, variables_in
+from elsabro.workspace.git.logins import logins
 
 _IN_INPUTS = "@secrets-in-inputs"
+_GIT_LOGIN = "GIT_REMOTE_TOKEN"
 
 
 def load(secrets: Secrets, checkout: Path, plan: WorkspacePlan, source: Source) -> None:
-    """Add the secrets of this process's environment, of the flow and settings, and of `.env` files."""
+    """Add the secrets of the environment, the flow and settings, `.env` files and git's settings."""
     variables = [
         *os.environ.items(),
         *written_variables(source),
         *(pair for file in env_files(checkout, plan.env_files) for pair in variables_in(file)),
+        *((_GIT_LOGIN, one) for found in logins(git_folder(checkout)).values() for one in found),
     ]
     secrets.exempt(partial(_is_committed, checkout, plan.git.head if plan.git else None))
     secrets.add_variables(named_secrets(variables))

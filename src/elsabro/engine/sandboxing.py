@@ -19,6 +19,7 @@ from elsabro.processes.sandbox.policy import leads_out, outermost, resolved
 from elsabro.store.location import git_folder
 from elsabro.workspace.env_files import env_files
 from elsabro.workspace.git.discovery import repository_at
+from elsabro.workspace.git.logins import logins
 from elsabro.workspace.untrusted import workspace_around
 
 _SCRATCH_FOLDERS = resolved(["/tmp", "/dev/shm"])
@@ -130,7 +131,7 @@ def _links(run: LiveRun) -> list[Path]:
 
 
 def _private(run: LiveRun, folder: Path) -> Iterator[Path]:
-    """The project's stores, and the `.env` files of a checkout that the step does not work in."""
+    """The project's stores, and the files with secrets in a checkout that the step does not work in."""
     runtime = run.runtime
     if store := runtime.store.folder:
         yield store
@@ -138,3 +139,4 @@ def _private(run: LiveRun, folder: Path) -> Iterator[Path]:
         yield git / "elsabro"
     if folder != runtime.checkout.path:
         yield from env_files(runtime.checkout.path, run.state.workspace.env_files)
+        yield from logins(git)

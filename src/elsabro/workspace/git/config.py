@@ -7,6 +7,7 @@ from pathlib import Path
 
 from elsabro.workspace.git.command import Git
 from elsabro.workspace.git.discovery import repository_of
+from elsabro.workspace.git.logins import is_login_header, without_login
 
 ConfigEntry = tuple[str, str | None]
 """A key and its value. A key that stands alone means true."""
@@ -29,11 +30,11 @@ OVERRIDES: list[ConfigEntry] = [
 
 
 def inherited_config(source: Git, top: Path) -> list[ConfigEntry]:
-    """What a repository at `top` must set in order to behave as `source`."""
+    """What a repository at `top` must set in order to behave as `source`, but for its logins."""
     return [
-        (key, value and _relocated(key, value, source, top))
+        (without_login(key), value and without_login(_relocated(key, value, source, top)))
         for key, value in _specific_entries(source)
-        if not _NOT_COPIED.fullmatch(key)
+        if not (_NOT_COPIED.fullmatch(key) or is_login_header(key, value))
     ]
 
 
