@@ -69,7 +69,7 @@ def _for_branch(
     if run.status in _STOPPED_SHORT or run.status is RunStatus.COMPLETE:
         if changed and (state.remote or not state.branch or "branch.not_moved" in latest):
             yield cli.suggest("Bring the branch up to date with", "pull", run.id, "--branch")
-        if state.branch:
+        if state.branch and run.status is RunStatus.COMPLETE:
             yield how_to_merge(cli, state.branch)
 
 
