@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,6 +16,8 @@ KEPT = "refs/elsabro/"
 _SLUG_LENGTH = 40
 _NOT_IN_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|(^|/)[./]|(\.lock)(/|$)|[./]$")
 """The rules of `git check-ref-format`."""
+
+_MAX_PATHSPECS = 500
 
 
 def require_repository(checkout: Path) -> Git:
@@ -61,13 +63,15 @@ def has_uncommitted(checkout: Path) -> bool:
     return bool(git.run("status", "--porcelain", "--untracked-files=normal", "--", project))
 
 
-def as_committed(folder: Path, commit: str, paths: Iterable[str]) -> list[str]:
+def as_committed(folder: Path, commit: str, paths: Sequence[str]) -> list[str]:
     """Those of a project's `paths` that are as the commit has them, or that both it and they lack."""
     git = repository_of(folder) if has_git() else None
     if not (git and find_commit(git, commit)):  # a step has removed the repository
         return []
     prefix, options = prefix_of(git, folder), ("--name-only", "--no-renames", "-z")
-    differing = set(git.records("diff", *options, commit, "--"))
+    # Git reads every file that it is asked about, since a workspace's index is a copy.
+    named = [f":(literal){prefix}{path}" for path in paths] if len(paths) <= _MAX_PATHSPECS else []
+    differing = set(git.records("diff", *options, commit, "--", *named))
     alike = [path for path in paths if prefix + path not in differing]
     tracked = set(git.records("ls-files", "-z")) if alike else set()
     return [p for p in alike if prefix + p in tracked or not os.path.lexists(folder / p)]
