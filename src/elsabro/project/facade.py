@@ -1,44 +1,34 @@
-"""The Python API. The command line, the page and the MCP server are thin layers over it."""
+"""`Project`: every operation on an open project, each handed to the part that does it."""
 
-import asyncio
-import os
-import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from elsabro import durable
-from elsabro.api.checkpoints import Checkpoints, recover
-from elsabro.api.driving import Driving
-from elsabro.api.driving import Started as Started
+from elsabro.api.checkpoints import Checkpoints
+from elsabro.api.driving import Driving, Started
 from elsabro.api.interrupts import Interrupts, refuse_agents
 from elsabro.api.programs import Flow, Programs
-from elsabro.api.redaction import redact_streams as redact_streams
-from elsabro.config import find_root, load_config, parse_settings
-from elsabro.durable import Follower as Follower
-from elsabro.durable import Listener
+from elsabro.config import load_config, parse_settings
+from elsabro.durable import Follower
 from elsabro.engine import opening, redaction
 from elsabro.engine.runtime import Runtime
-from elsabro.engine.test_double import TestDouble
-from elsabro.garbage import collected_less_often
 from elsabro.model.checkpoints import Pulled
-from elsabro.model.errors import BadInput, ElsabroError, StoreError
+from elsabro.model.errors import BadInput, StoreError
 from elsabro.model.events import Autonomy, Event, Note, Source
 from elsabro.model.flows import Available, FlowInput
 from elsabro.model.ids import RunId
-from elsabro.model.interrupts import Interrupt
 from elsabro.model.run_requests import RunRequest, Start
 from elsabro.model.settings import Settings, merge
 from elsabro.model.state import RunState, fold
 from elsabro.model.status import UNFINISHED, RunStatus
-from elsabro.model.time import Clock
 from elsabro.model.values import Count, argument, to_json
 from elsabro.model.views import Run, RunSummary, describe, log_entry
 from elsabro.model.workspaces import DeliveryStatus, Diff, Mode, Placement
-from elsabro.store import events, interrupts, open_store, runs
+from elsabro.store import events, interrupts, runs
 from elsabro.store.database import Sql
 
 if TYPE_CHECKING:
@@ -214,7 +204,7 @@ class Project:
 
     def refresh(self) -> None:
         """Read the settings files again, for the runs that start from now on."""
-        written, self.settings = _read_settings(self.root, self.overrides)
+        written, self.settings = read_settings(self.root, self.overrides)
         self.runtime.config, self.runtime.settings = written, parse_settings(written)
         self.runtime.notify_urls = self.settings.notify.urls
 
@@ -600,105 +590,10 @@ def budget_config(max_usd: float | None, max_calls: int | None) -> dict[str, Any
     return {"budget": limits} if limits else {}
 
 
-def _read_settings(root: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any], Settings]:
+def read_settings(root: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any], Settings]:
     """What runs keep a copy of, which leaves out all passwords, and all the settings."""
     written = merge(load_config(root), overrides)
     settings, kept = parse_settings(written), {k: v for k, v in written.items() if k != "cluster"}
     if "notify" in kept:
         kept["notify"] = {k: v for k, v in kept["notify"].items() if k != "urls"}
     return kept, settings
-
-
-@asynccontextmanager
-async def open(
-    path: str | os.PathLike[str] = ".",
-    *,
-    config: Mapping[str, Any] | None = None,
-    on_interrupt: Callable[[Interrupt], object] | None = None,
-    on_event: Listener | None = None,
-    clock: Clock | None = None,
-    stand_in: TestDouble | None = None,
-    search: bool = True,
-    create: bool = True,
-) -> AsyncIterator[Project]:
-    """Open the project that `path` is in, or with `search=False` the one whose root it is.
-
-    `config` is merged over the settings files. `on_interrupt`, plain or async, is told of each
-    question. With `create=False` a project that has no store is not given one: use it to read.
-    """
-    start = Path(path).resolve()
-    if not start.is_dir():
-        raise BadInput("NOT_FOUND", f"{start} is not a folder.", "Name the project's folder.")
-    root = find_root(start) if search else start
-    overrides = to_json(dict(config or {}), "config")
-    written, settings = _read_settings(root, overrides)
-    url = os.environ.get("ELSABRO_STORE") or settings.cluster.store
-    url = overrides.get("cluster", {}).get("store", url)
-    store = open_store(root, settings.checkpointing.storage.directory, url, create=create)
-    try:
-        project = Project(
-            Runtime(store, root, written, clock=clock, test_double=stand_in), overrides
-        )
-        project.settings, project.driving.cluster = settings, settings.cluster
-        project.runtime.notify_urls = settings.notify.urls
-        project.runtime.on_interrupt += filter(None, [on_interrupt])
-        project.runtime.listeners += filter(None, [on_event])
-        try:
-            with collected_less_often():
-                await recover(project.runtime)
-                yield project
-        finally:
-            await project.close()
-    finally:
-        await store.close()
-
-
-def run(
-    flow: Flow,
-    inputs: Mapping[str, Any] | None = None,
-    *,
-    path: str | os.PathLike[str] = ".",
-    wait: bool = False,
-    **options: Unpack[RunOptions],
-) -> Run:
-    """`Project.run` for scripts: it blocks until the run ends or pauses."""
-
-    async def once() -> Run:
-        async with open(path) as project:
-            return await project.run(flow, inputs, wait=wait, **options)
-
-    return asyncio.run(once())
-
-
-async def doctor(
-    path: str | os.PathLike[str] = ".", *, search: bool = True, notify: bool = False
-) -> "list[Check]":
-    """Check this machine and a project. That the project cannot be opened is one more finding.
-
-    With `notify` it also sends a test notice.
-    """
-    from elsabro.api.doctor import check_machine, check_notices, check_project, check_store, problem
-
-    checks = [*check_machine()]
-    try:
-        async with open(path, search=search, create=False) as project:
-            checks += check_project(project.runtime)
-            checks += await check_notices(project.runtime, send=notify)
-            checks.append(check_store(await project.checkpoints.verify()))
-    except ElsabroError as error:
-        checks.append(problem("project", error))
-    return checks
-
-
-def schema(*, settings: bool = False) -> dict[str, Any]:
-    """Return the JSON Schema of flow files, or with `settings` that of the settings files."""
-    from elsabro.flows.editor_schema import flow_schema, settings_schema
-
-    return settings_schema() if settings else flow_schema()
-
-
-def find_claude() -> str:
-    """Return the path of Claude Code: the one on PATH, or else the one that agents run."""
-    from elsabro.agents.backends.claude import program
-
-    return shutil.which("claude") or program()
