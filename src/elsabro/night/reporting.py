@@ -67,7 +67,10 @@ def _with_sizes(runtime: Runtime, standings: list[Standing]) -> list[Standing]:
 
 
 def account_of(state: RunState) -> Account:
-    """Read a task's summary, caveats and assumptions from the last time that it asked `accept`."""
+    """Read a task's summary, caveats and assumptions from the last time that it asked `accept`.
+
+    A question that an agent had to answer for itself counts as an assumption.
+    """
     asked = [one.interrupt for one in state.questions.values() if one.interrupt.node_id == ACCEPT]
     if not asked:
         return Account()
@@ -79,4 +82,9 @@ def account_of(state: RunState) -> Account:
     def texts(key: str) -> list[str]:
         return [*map(str, data[key])] if isinstance(data.get(key), list) else []
 
-    return Account("\n".join(kept).strip(), texts("caveats"), texts("assumptions"))
+    questions = (one.text.strip() for one in state.remarks if one.kind == "question")
+    guessed = [
+        f"The agent's own answer to “{first}”, as nobody was there to ask."
+        for first in dict.fromkeys(question.partition("\n")[0] for question in questions)
+    ]
+    return Account("\n".join(kept).strip(), texts("caveats"), texts("assumptions") + guessed)
