@@ -135,3 +135,28 @@ async def test_a_lambda_has_the_digest_that_python_3_11_gave_it(project):
     run = await project.run(flow)
     [started] = [e async for e in project.events(run.id) if e["type"] == "step.started"]
     assert started["digest"] == "f3892357d00f4f30"
+
+
+@pytest.mark.parametrize(
+    ("python", "argument", "error", "calls"),
+    [
+        ("3.0", "a", None, ["a"]),
+        ("3.0", "b", "REPLAY_DIVERGED", ["a"]),
+        (None, "b", None, ["a", "b"]),
+    ],
+)
+async def test_another_python_stops_before_it_repeats_a_step_whose_digest_has_changed(
+    project, ledger, monkeypatch, python, argument, error, calls
+):
+    word = "a"
+
+    async def flow(ctx):
+        await ctx.step(lambda: ledger.add(word))
+        await ctx.ask(Approval())
+
+    run = await project.run(flow)
+    word = argument
+    if python:
+        monkeypatch.setattr("elsabro.flows.functions._PYTHON", python)
+    run = await approve(project, run)
+    assert (run.error and run.error.code, ledger.lines) == (error, calls)

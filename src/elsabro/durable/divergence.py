@@ -2,6 +2,7 @@
 
 A Python flow can depend on something that is not recorded, such as which of its tasks was the
 quickest. A replay then makes the same calls under other keys, and would pay for them again.
+Another version of Python can do the like, since the digest of a lambda comes from its bytecode.
 """
 
 import asyncio
@@ -19,8 +20,9 @@ _POLL_SECONDS = 0.01
 class DivergenceCheck:
     """The finished calls that a replay of unchanged code has yet to come to."""
 
-    def __init__(self, state: RunState, finished: list[Step]) -> None:
+    def __init__(self, state: RunState, finished: list[Step], python: str) -> None:
         self._state = state
+        self._is_other_python = state.source.python not in (None, python)
         self._pending: dict[str | None, dict[str, Step]] = {}
         for call in finished:
             self._pending.setdefault(call.digest, {})[call.key] = call
@@ -39,20 +41,19 @@ class DivergenceCheck:
         self._left.add(key)
 
     async def before_call(self, key: str, digest: str, earlier: Step | None) -> ElsabroError | None:
-        """Return an error if this new call would repeat one that is recorded under another key."""
+        """Return an error if this new call would repeat one that has finished."""
         if earlier is not None:
             self._left.add(key)
-        if not (twins := self._pending.get(digest)):
-            return None
-        own = StepKey(key)
-        if any(not own.is_rival_of(StepKey(fresh)) for fresh in self._fresh):
+        if self._may_be_recompiled(earlier) and not self._follows_news(key):
+            return self._other_python_error(key)
+        if not (twins := self._pending.get(digest)) or self._follows_news(key):
             return None
         if earlier is not None:
             return self._error(key, next(iter(twins.values())))
         # Two tasks may well make the same request, and the other may just not have got there yet.
         deadline, delay = time.monotonic() + _CATCH_UP_SECONDS, 0.0
         for twin in list(twins.values()):
-            if (fork := own.fork_from(StepKey(twin.key))) and (task := fork.theirs.task):
+            if (fork := StepKey(key).fork_from(StepKey(twin.key))) and (task := fork.theirs.task):
                 ends = {twin.key, task_key(fork.key, task)}
                 while twin.key in twins and time.monotonic() < deadline:
                     if not self._left.isdisjoint(ends):
@@ -60,6 +61,27 @@ class DivergenceCheck:
                     await asyncio.sleep(delay)
                     delay = _POLL_SECONDS
         return None
+
+    def _may_be_recompiled(self, call: Step | None) -> bool:
+        """True for a finished Python step, if this version of Python did not record it."""
+        if not (self._is_other_python and call and call.kind == "python"):
+            return False
+        return call.key in self._pending.get(call.digest, ())
+
+    def _follows_news(self, key: str) -> bool:
+        own = StepKey(key)
+        return any(not own.is_rival_of(StepKey(fresh)) for fresh in self._fresh)
+
+    def _other_python_error(self, key: str) -> ElsabroError:
+        python = self._state.source.python
+        return ElsabroError(
+            "REPLAY_DIVERGED",
+            f"The step {key} finished on Python {python}, and this version would repeat it:"
+            " its function or arguments look different here, as some lambdas do.",
+            f"Resume on Python {python}. To go on here and repeat such steps, run"
+            f" `elsabro resume {self._state.id} --reload`.",
+            details={"key": key, "recordedAs": key},
+        )
 
     def _error(self, key: str, twin: Step) -> ElsabroError:
         steps = self._state.steps

@@ -105,7 +105,7 @@ async def step(
     return outcome(scope, run.state.steps[key], cause)
 
 
-def check_replay(code: str | None) -> None:
+def check_replay(code: str | None, python: str) -> None:
     """If `code` is the digest that the run began with, stop a replay that would repeat a call."""
     run = current().run
     state = run.state
@@ -116,7 +116,7 @@ def check_replay(code: str | None) -> None:
         if call.seq > state.source_seq
     ]
     if finished and state.source.code in (None, code):
-        run.divergence = DivergenceCheck(state, finished)
+        run.divergence = DivergenceCheck(state, finished, python)
 
 
 class _GivenUp(NamedTuple):

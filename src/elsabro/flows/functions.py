@@ -1,6 +1,7 @@
 """Python functions as flows."""
 
 import inspect
+import sys
 from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
@@ -22,6 +23,7 @@ from elsabro.model.values import convert, decode_hook, digest, to_json
 FlowFunction = Callable[..., Awaitable[Any]]
 F = TypeVar("F", bound=FlowFunction)
 
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _OPTIONS = "__elsabro_flow__"
 
 
@@ -92,6 +94,7 @@ def source_of(
         config=merge(config, own) if own else config,
         default_agent=default_agent,
         code=_code_digest(function),
+        python=_PYTHON,
     )
     return _with_agents(source, named, root) if (named := agents_named(function)) else source
 
@@ -154,6 +157,6 @@ def _bind(name: str, value: Any, kind: Any) -> Any:
 async def execute(function: FlowFunction, inputs: dict[str, Any]) -> Any:
     kinds = hints_of(function)
     typed = {name: convert(to_json(value), kinds.get(name, Any)) for name, value in inputs.items()}
-    durable.check_replay(_code_digest(function))
+    durable.check_replay(_code_digest(function), _PYTHON)
     with durable.flow_code():
         return await function(Context(), **typed)

@@ -65,6 +65,8 @@ class Source(Struct, frozen=True, omit_defaults=True):
     code: str | None = None
     """For a Python flow, a digest of the file that defines it. Store format 1 had none."""
     autonomy: Autonomy = Autonomy()
+    python: str | None = None
+    """For a Python flow, the version of Python that loaded it, such as `3.12`."""
 
     @property
     def is_nested(self) -> bool:
