@@ -3,8 +3,9 @@
 from elsabro.api.driving import Started
 from elsabro.api.redaction import redact_streams
 from elsabro.durable import Follower
-from elsabro.project.facade import Project, RunOptions, budget_config
+from elsabro.project.facade import Project, RunOptions
 from elsabro.project.opening import open, run
+from elsabro.project.settings import budget_config
 from elsabro.project.setup import doctor, find_claude, schema
 
 __all__ = [

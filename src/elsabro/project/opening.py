@@ -19,7 +19,8 @@ from elsabro.model.interrupts import Interrupt
 from elsabro.model.time import Clock
 from elsabro.model.values import to_json
 from elsabro.model.views import Run
-from elsabro.project.facade import Project, RunOptions, read_settings
+from elsabro.project.facade import Project, RunOptions
+from elsabro.project.settings import load_settings
 from elsabro.store import open_store
 
 
@@ -45,7 +46,7 @@ async def open(
         raise BadInput("NOT_FOUND", f"{start} is not a folder.", "Name the project's folder.")
     root = find_root(start) if search else start
     overrides = to_json(dict(config or {}), "config")
-    written, settings = read_settings(root, overrides)
+    written, settings = load_settings(root, overrides)
     url = os.environ.get("ELSABRO_STORE") or settings.cluster.store
     url = overrides.get("cluster", {}).get("store", url)
     store = open_store(root, settings.checkpointing.storage.directory, url, create=create)
