@@ -172,7 +172,7 @@ class Context:
         sandbox: bool = False,
     ) -> ShellResult:
         """Run shell source, or an argument vector with no shell."""
-        run = command if isinstance(command, str) else [fspath(word) for word in command]
+        run = _command(command)
         argument("stdin", stdin, str | None)
         argument("sandbox", sandbox, bool)
         folder, limit = None if cwd is None else fspath(cwd), _seconds(timeout)
@@ -398,11 +398,18 @@ def _check(command: str | Sequence[str | PathLike[str]] | None, attempts: int) -
 
     if command is None:
         return None
-    run = command if isinstance(command, str) else [fspath(word) for word in command]
     action = partial(
-        commands.shell_action, run, check=False, timeout=CHECK_TIMEOUT_SECONDS, sandbox=None
+        commands.shell_action,
+        _command(command),
+        check=False,
+        timeout=CHECK_TIMEOUT_SECONDS,
+        sandbox=None,
     )
     return Check(action, argument("attempts", attempts, _Positive))
+
+
+def _command(command: str | Sequence[str | PathLike[str]]) -> commands.Command:
+    return command if isinstance(command, str) else [fspath(word) for word in command]
 
 
 def _label(item: object) -> str:
