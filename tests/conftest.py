@@ -10,6 +10,7 @@ from hypothesis import settings
 
 import elsabro
 from support import Ledger, Workspace
+from support.cli import Shell
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -93,6 +94,12 @@ def workspace(tmp_path, clean_environment):
     made = Workspace(tmp_path / "workspace")
     yield made
     made.end_processes()
+
+
+@pytest.fixture
+def cli(workspace, monkeypatch):
+    monkeypatch.chdir(workspace.root)
+    return Shell()
 
 
 @pytest.fixture

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from support.cli import Shell
-
 OLD_COPY = Path(__file__).with_name("first_release_develop.yaml").read_text()
 FLOW = ".planning/flows/develop.yaml"
 PYTEST = "python3 -m pytest -q"
@@ -85,12 +83,6 @@ async def test_init_finds_every_suite(project, workspace, files, checks):
     assert project.init().test_command == checks.get("test")
     assert checks_of(workspace) == checks
     assert not (workspace / FLOW).exists()
-
-
-@pytest.fixture
-def cli(workspace, monkeypatch):
-    monkeypatch.chdir(workspace.root)
-    return Shell()
 
 
 async def test_init_keeps_all_settings_and_only_an_option_replaces_the_command(cli, workspace):
