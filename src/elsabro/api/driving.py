@@ -237,7 +237,7 @@ class Driving:
             row, asked = store.read(
                 lambda db: (runs.get(db, run_id), interrupts.undelivered(db, run_id))
             )
-            unheard = any(question.outcome_at(self._now()) for question in asked)
+            unheard = any(question.outcome_at(runtime.clock.now()) for question in asked)
             paused = row.status is RunStatus.PAUSED and not unheard
             attended = row.live or (row.queue and row.status is RunStatus.PAUSED and asked)
             if attended and (wait or not paused):
@@ -259,8 +259,7 @@ class Driving:
         from elsabro.api.pulling import Pull
         from elsabro.engine.delivery.to_branch import ResultBranch
 
-        read = self._runtime.store.read
-        state = read(lambda db: durable.current_state(db, runs.get(db, run_id), self._now()))
+        state = self._runtime.state_of(run_id)
         if state.over and (branch := ResultBranch(self._runtime, state)).is_dropped:
             await branch.delete()
         elif state.workspace.branch:
@@ -307,13 +306,7 @@ class Driving:
         return self.status(run_id)
 
     def status(self, run_id: RunId) -> Run:
-        read = self._runtime.store.read
-        return describe(
-            read(lambda db: durable.current_state(db, runs.get(db, run_id), self._now()))
-        )
-
-    def _now(self) -> float:
-        return self._runtime.clock.now()
+        return describe(self._runtime.state_of(run_id))
 
     async def close(self) -> None:
         """Give callbacks a while to end, and then interrupt each run that is still driven here."""

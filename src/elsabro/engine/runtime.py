@@ -22,7 +22,7 @@ from elsabro.model.storage import LITTER, WorkspaceSettings
 from elsabro.model.time import Clock
 from elsabro.model.workspaces import ROOT
 from elsabro.processes import Processes
-from elsabro.store import Store
+from elsabro.store import Store, runs
 from elsabro.threads import Threads
 
 if TYPE_CHECKING:
@@ -97,6 +97,11 @@ class Runtime:
             self._parts[kind] = kind(self._whole)
         part: T = self._parts[kind]
         return part
+
+    def state_of(self, run_id: RunId) -> RunState:
+        """Read a run's present state from the store."""
+        now = self.clock.now()
+        return self.store.read(lambda db: durable.current_state(db, runs.get(db, run_id), now))
 
     def settings_of(self, source: Source) -> Settings:
         return self.settings if source.config == self.config else parse_settings(source.config)

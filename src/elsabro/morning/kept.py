@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from elsabro import durable
 from elsabro.api.driving import Driving
 from elsabro.engine.runtime import Runtime
 from elsabro.model.errors import BadInput
@@ -12,7 +11,6 @@ from elsabro.model.landing import Left
 from elsabro.model.night import Standing, Task
 from elsabro.model.state import RunState
 from elsabro.night.standings import Board
-from elsabro.store import runs
 from elsabro.workspace import git
 
 _NOT_KEPT = {
@@ -51,11 +49,6 @@ def start_of(state: RunState) -> str:
     position = state.workspace.git
     assert position and position.head, "a task begins from a commit"
     return position.head
-
-
-def state_of(runtime: Runtime, run: RunId) -> RunState:
-    now = runtime.clock.now()
-    return runtime.store.read(lambda db: durable.current_state(db, runs.get(db, run), now))
 
 
 def board_of(runtime: Runtime) -> Board:
@@ -104,7 +97,7 @@ def _kept(runtime: Runtime, board: Board, standing: Standing, task: Task) -> Kep
     """The task, or why it cannot land, or None if it has nothing to land."""
     if standing.stage != "kept":
         return _NOT_KEPT.get(standing.stage, "It is not finished.")
-    state, checkout = state_of(runtime, task.run), runtime.checkout.path
+    state, checkout = runtime.state_of(task.run), runtime.checkout.path
     if not (branch := state.branch):
         return None
     if not (tip := git.branch_tip(checkout, branch)):

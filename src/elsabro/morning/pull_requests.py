@@ -16,7 +16,7 @@ from elsabro.model.evidence import Evidence
 from elsabro.model.ids import RunId
 from elsabro.model.landing import Landing, Pushed
 from elsabro.model.text import markdown_text, printable
-from elsabro.morning.kept import Kept, find_kept, state_of
+from elsabro.morning.kept import Kept, find_kept
 from elsabro.night.reporting import account_of
 from elsabro.store import tasks
 from elsabro.workspace.git.refs import require_repository
@@ -50,7 +50,7 @@ async def open_pull_requests(
             left.append(one.left("It holds a secret. To push it all the same, name it."))
             continue
         say(f"Pushing “{one.task.title}”")
-        earlier = state_of(runtime, after.run).branch if after else None
+        earlier = runtime.state_of(after.run).branch if after else None
         try:
             pushed[run] = await in_thread(_publish, checkout, one, earlier)
         except _Failed as failure:

@@ -21,7 +21,7 @@ from elsabro.model.night import Task
 from elsabro.model.text import outline_text
 from elsabro.model.views import summarize
 from elsabro.morning.combining import Files, Merged, named
-from elsabro.morning.kept import board_of, start_of, state_of, unlanded_predecessor
+from elsabro.morning.kept import board_of, start_of, unlanded_predecessor
 from elsabro.night.standings import standing_of
 from elsabro.store import tasks
 from elsabro.workspace import git
@@ -53,7 +53,7 @@ class Revision:
             await self._ask_again()
         notes = await self._take_in(*onto) if onto else []
         await self._runtime.store.write(lambda db: tasks.update(db, self._run, left=None))
-        waiting = state_of(self._runtime, self._run).open_questions().values()
+        waiting = self._runtime.state_of(self._run).open_questions().values()
         if not (question := next((q for q in waiting if q.node_id == ACCEPT), None)):
             message = f"{self._run} did not come back to `{ACCEPT}`."
             raise Conflict("NOT_REVISABLE", message, f"See `elsabro status {self._run}`.")
@@ -61,7 +61,7 @@ class Revision:
 
     def _check(self) -> bool:
         """Raise unless the run can be sent back. True if it was kept, and False if it waits."""
-        runtime, run, state = self._runtime, self._run, state_of(self._runtime, self._run)
+        runtime, run, state = self._runtime, self._run, self._runtime.state_of(self._run)
         now = runtime.clock.now()
         stage = runtime.store.read(
             lambda db: standing_of(db, summarize(state), self._task, now)
@@ -95,7 +95,7 @@ class Revision:
             standing = board.standings.get(earlier.run)
             name = standing.run.workspace.branch if standing else None
         tip = git.branch_tip(self._checkout, name) if name else None
-        start = start_of(state_of(self._runtime, self._run))
+        start = start_of(self._runtime.state_of(self._run))
         return (name, tip) if name and tip and tip != start else None
 
     async def _ask_again(self) -> None:

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from msgspec import Meta, structs
 
-from elsabro import durable
 from elsabro.api.programs import Programs
 from elsabro.engine import redaction
 from elsabro.engine.runtime import Runtime
@@ -20,7 +19,7 @@ from elsabro.model.values import argument, digest
 from elsabro.night import predecessors, times
 from elsabro.night.lists import Entry
 from elsabro.night.standings import UNDER_WAY, Board, error_of, spent_in
-from elsabro.store import runs, tasks
+from elsabro.store import tasks
 from elsabro.workspace import git
 
 _DEFAULT_FLOW = "develop"
@@ -130,7 +129,7 @@ class _Planner:
         return standing.stage in ("failed", "dropped") or error_of(standing) is not None
 
     def _retried(self, old: Task, entry: Entry | None, night: Night) -> Planned:
-        state = self._state(old.run) if old.run in self.board.standings else None
+        state = self.runtime.state_of(old.run) if old.run in self.board.standings else None
         text = entry.text if entry else self._text_of(old, state)
         task = structs.replace(
             self._rebased(old, self.options),
@@ -159,7 +158,7 @@ class _Planner:
         if standing.stage != "queued" or task.run in self.board.live:
             return Planned(standing.stage, task)
         options = self.options if is_named else NightOptions()
-        source = self._source(self._state(task.run).source, options)
+        source = self._source(self.runtime.state_of(task.run).source, options)
         return Planned("queued", self._rebased(task, options), source)
 
     def _rebased(self, task: Task, options: NightOptions) -> Task:
@@ -221,10 +220,6 @@ class _Planner:
             self._sources[name] = source = self.programs.load(*request)
             self.runtime.settings_of(source)
         return self._sources[name]
-
-    def _state(self, run: RunId) -> RunState:
-        now = self.runtime.clock.now()
-        return self.runtime.store.read(lambda db: durable.current_state(db, runs.get(db, run), now))
 
 
 def _task(standing: Standing) -> Task:
