@@ -49,7 +49,7 @@ async def with_record(job: Job, proceed: Proceed) -> Outcome:
 
 async def with_workspace(job: Job, proceed: Proceed) -> Outcome:
     """Wait for a turn in the folder, and record what the attempt does to its files."""
-    async with job.edits.watching(job.call.agent, job.spec, on_wait=lambda: None):
+    async with job.edits.watching(job.call.agent, job.spec):
         return await proceed(job)
 
 

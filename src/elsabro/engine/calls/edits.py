@@ -1,6 +1,6 @@
 """What a call's attempts do to the files, and taking that back before another agent starts."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 from elsabro.durable import note
@@ -34,17 +34,15 @@ class Edits:
         """Be told that an attempt began in an earlier process, so anyone may have edited since."""
         self._resumed = True
 
-    def watching(
-        self, agent: str, spec: AgentSpec, on_wait: Callable[[], object]
-    ) -> AbstractAsyncContextManager[None]:
+    def watching(self, agent: str, spec: AgentSpec) -> AbstractAsyncContextManager[None]:
         if spec.access != "read":
-            return self._writing(on_wait)
+            return self._writing()
         needs_copy = spec.runs_commands and files.watched(current().run)
         return _reading(agent) if needs_copy else nullcontext()
 
     @asynccontextmanager
-    async def _writing(self, on_wait: Callable[[], object]) -> AsyncIterator[None]:
-        async with writes.writing("agent", on_wait) as writing:
+    async def _writing(self) -> AsyncIterator[None]:
+        async with writes.writing("agent") as writing:
             self._writings.append(writing)
             yield
 

@@ -1,7 +1,7 @@
 """The user's own folder. Processes share it, and unlike a workspace it cannot be built anew."""
 
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from elsabro import durable
@@ -65,15 +65,13 @@ class Checkout(Folder):
             )
 
     @asynccontextmanager
-    async def turn(self, on_wait: Callable[[], object] | None = None) -> AsyncIterator[None]:
+    async def turn(self) -> AsyncIterator[None]:
         """Keep other runs' writing agents out. The wait counts toward no time limit."""
         scope = durable.current()
         run = scope.run
 
         def waiting() -> None:
             run.emit(Note("workspace.waiting", scope.key))
-            if on_wait:
-                on_wait()
 
         async with AsyncExitStack() as held:
             with scope.options.untimed():

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -217,9 +217,7 @@ class Folder:
                     stamp, name = stamp_of(os.lstat(place)), digest(place)
                     run.attach(partial(shared.put, kind=_WITHHELD, name=name, value=stamp))
 
-    def turn(
-        self, on_wait: Callable[[], object] | None = None
-    ) -> AbstractAsyncContextManager[None]:
+    def turn(self) -> AbstractAsyncContextManager[None]:
         """Keep other runs' writing agents out. A workspace has none."""
         return nullcontext()
 

@@ -17,13 +17,11 @@ T = TypeVar("T")
 
 
 @asynccontextmanager
-async def writing(
-    kind: Literal["shell", "agent"], on_wait: Callable[[], object] | None = None
-) -> AsyncIterator[Writing]:
+async def writing(kind: Literal["shell", "agent"]) -> AsyncIterator[Writing]:
     """Wrap one call that may write files, inside its recorded step.
 
     An agent first gives a lazily isolated branch its workspace, and waits for its turn in the
-    folder, which `on_wait` is told. The trees before and after are recorded, also if it fails.
+    folder. The trees before and after are recorded, also if it fails.
     """
     scope = current()
     run, place = scope.run, scope.options.folder
@@ -37,7 +35,7 @@ async def writing(
         if await snapshots.differing(before, call.after):
             track.wrote.update(lineage(scope.key))
 
-    async with folder.turn(on_wait) if kind == "agent" else nullcontext():
+    async with folder.turn() if kind == "agent" else nullcontext():
         for other in folder.writers:
             other.shared = call.shared = True
         folder.writers.add(call)
