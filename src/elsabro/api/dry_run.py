@@ -28,7 +28,7 @@ from elsabro.model.state import RunState
 from elsabro.model.status import NodeStatus
 from elsabro.model.time import Clock
 from elsabro.model.values import Json, to_json
-from elsabro.model.views import Run, describe, node_around
+from elsabro.model.views import Run, describe
 from elsabro.store import in_memory
 
 _CODE = "INVALID_STUBS"
@@ -170,7 +170,7 @@ def _asks(stub: Json) -> bool:
 def _path(state: RunState) -> list[Passage]:
     answers: dict[str, list[str]] = {}
     for key, asking in state.questions.items():
-        if asking.interrupt.response and (step := node_around(state, key)):
+        if asking.interrupt.response and (step := state.node_around(key)):
             answers.setdefault(step.key, []).append(asking.interrupt.response)
     named = {key: step for key, step in state.steps.items() if step.node}
     first: dict[str, int] = {}

@@ -18,7 +18,7 @@ from elsabro.model.keys import lineage, parent_of, step_key
 from elsabro.model.state import RunState, Step
 from elsabro.model.status import SETTLED, RunStatus
 from elsabro.model.text import printable
-from elsabro.model.views import node_around, summarize
+from elsabro.model.views import summarize
 from elsabro.processes import environment
 from elsabro.store import messages
 from elsabro.workspace import git
@@ -79,7 +79,7 @@ def attachment(runtime: Runtime, state: RunState, node: str | None) -> Attachmen
             own = memo.folder if _is_open(state, attempt) else None
             places = (own, summarize(state).workspace.path)
             cwd = next((p for p in places if p and Path(p).is_dir()), str(runtime.root))
-            around = node_around(state, attempt.key)
+            around = state.node_around(attempt.key)
             env = {**command.env}
             if workspace_around(Path(cwd)):  # such programs run `git status` as they start
                 env |= git.without_planted_programs(Path(cwd), runtime.checkout.path)
@@ -133,7 +133,7 @@ def _nodes_around(state: RunState, attempt: Step) -> set[str | None]:
 
 def _is_open(state: RunState, attempt: Step) -> bool:
     """True if the run would go on with the attempt's node."""
-    around = node_around(state, attempt.key)
+    around = state.node_around(attempt.key)
     return not state.over and (around is None or around.status not in SETTLED)
 
 

@@ -9,7 +9,7 @@ import asyncio
 import time
 
 from elsabro.model.errors import ElsabroError
-from elsabro.model.keys import StepKey, lineage, task_key
+from elsabro.model.keys import StepKey, task_key
 from elsabro.model.state import RunState, Step
 
 _CATCH_UP_SECONDS = 5
@@ -84,8 +84,8 @@ class DivergenceCheck:
         )
 
     def _error(self, key: str, twin: Step) -> ElsabroError:
-        steps = self._state.steps
-        name = next((s.node for k in lineage(twin.key) if (s := steps.get(k)) and s.node), "a call")
+        around = self._state.node_around(twin.key)
+        name = (around and around.node) or "a call"
         return ElsabroError(
             "REPLAY_DIVERGED",
             f"The flow took another path than before: at {key} it would repeat {name},"

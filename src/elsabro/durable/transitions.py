@@ -18,7 +18,6 @@ from elsabro.model.events import (
 )
 from elsabro.model.state import RunState, fold
 from elsabro.model.status import ENDED, SETTLED, RunStatus, check_change
-from elsabro.model.views import node_around
 from elsabro.store import events, interrupts, runs
 
 
@@ -97,7 +96,7 @@ def _unanswered(state: RunState) -> Iterator[str]:
     They include those that other branches waited for, or each would end the run once more.
     """
     for key, asking in state.questions.items():
-        question, node = asking.interrupt, node_around(state, key)
+        question, node = asking.interrupt, state.node_around(key)
         lapsed = question.timed_out and question.response in (None, *STOPS)
         if asking.closed_seq is None or (lapsed and not (node and node.status in SETTLED)):
             yield key

@@ -42,8 +42,8 @@ def incomplete(state: RunState) -> list[Part]:
 def _refusals(state: RunState) -> Iterator[Part]:
     for key in state.steps if state.unattended else ():
         for command, why in (state.memo(f"{key}/{REFUSED}", dict[str, str]) or {}).items():
-            around = (state.steps.get(outer) for outer in lineage(key))
-            node = next((step.node for step in around if step and step.node), "agent")
+            around = state.node_around(key)
+            node = (around and around.node) or "agent"
             reason = f"It was refused, as nobody was there to confirm it. {why}."
             yield Part(node, NodeStatus.SKIPPED, " ".join(command.split())[:200], reason)
 

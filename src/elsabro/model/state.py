@@ -283,6 +283,10 @@ class RunState:
     def open_questions(self) -> dict[str, Interrupt]:
         return {key: q.interrupt for key, q in self.questions.items() if q.closed_seq is None}
 
+    def node_around(self, key: str) -> Step | None:
+        """The innermost step at or around `key` that people know by name."""
+        return next((s for k in lineage(key) if (s := self.steps.get(k)) and s.node), None)
+
     def are_rivals(self, ours: str, theirs: str) -> bool:
         """True for keys in two items of a `foreach`, or in two tasks of a Python flow.
 
@@ -290,7 +294,7 @@ class RunState:
         """
         if (fork := StepKey(ours).fork_from(StepKey(theirs))) is None:
             return False
-        node = next((s for k in lineage(fork.key) if (s := self.steps.get(k)) and s.node), None)
+        node = self.node_around(fork.key)
         return fork.between_tasks or (node is not None and node.kind == "foreach")
 
     def began_destructive(self, key: str) -> bool:

@@ -14,7 +14,7 @@ from elsabro.model.evidence import Evidence, Verdict
 from elsabro.model.ids import RunId
 from elsabro.model.incomplete import Part, incomplete
 from elsabro.model.interrupts import Interrupt
-from elsabro.model.keys import lineage, parent_of
+from elsabro.model.keys import lineage
 from elsabro.model.state import RunState, Step
 from elsabro.model.status import NodeStatus, RunStatus
 from elsabro.model.time import moment
@@ -114,7 +114,7 @@ def nodes_of(state: RunState, parts: Sequence[Part] = ()) -> dict[str, Node]:
     waiting = waiting_keys(state)
     answers = {}
     for key, asking in state.questions.items():
-        if asking.interrupt.response is not None and (step := node_around(state, key)):
+        if asking.interrupt.response is not None and (step := state.node_around(key)):
             answers[step.key] = asking.interrupt
     outline = state.source.outline
     nodes = dict.fromkeys(_listed(outline.nodes) if outline else (), Node(NodeStatus.PENDING))
@@ -141,15 +141,6 @@ def _listed(outline: list[NodeOutline]) -> list[str]:
         if node.type == "foreach" or node.parent in repeated:
             repeated.add(node.id)
     return [node.id for node in outline if node.parent not in repeated]
-
-
-def node_around(state: RunState, key: str) -> Step | None:
-    """The innermost step at or around `key` that people know by name."""
-    while key:
-        if (step := state.steps.get(key)) and step.node:
-            return step
-        key = parent_of(key)
-    return None
 
 
 def waiting_keys(state: RunState) -> set[str]:

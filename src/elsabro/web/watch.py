@@ -17,7 +17,7 @@ from elsabro.model.state import Step
 from elsabro.model.status import NodeStatus, RunStatus
 from elsabro.model.time import moment
 from elsabro.model.values import Json
-from elsabro.model.views import log_entry, node_around, shown_status, tolerated_exit, waiting_keys
+from elsabro.model.views import log_entry, shown_status, tolerated_exit, waiting_keys
 from elsabro.project import Project
 from elsabro.web.graph import Box, Graph
 
@@ -162,7 +162,7 @@ class Watch:
 
     def entry(self, seq: int) -> dict[str, Any]:
         """A line of the log, with the node that it came from."""
-        step = node_around(self.state, self.key_of(seq))
+        step = self.state.node_around(self.key_of(seq))
         return {**log_entry(seq, self._follower.events[seq - 1]), "node": step and step.node}
 
 

@@ -9,7 +9,6 @@ from elsabro.model.events import Event, FilesChanged, StepFinished, StepStarted
 from elsabro.model.ids import TreeId
 from elsabro.model.keys import Segment, StepKey, lineage
 from elsabro.model.state import RunState, Step, timeline
-from elsabro.model.views import node_around
 
 
 def to_forget(then: RunState, later: Sequence[Event]) -> list[str]:
@@ -27,7 +26,7 @@ def used_approvals(then: RunState, later: Sequence[Event]) -> list[str]:
     called = {*went_on, *(e.key for e in later if isinstance(e, StepStarted) and _is_call(e))}
     used = []
     for key, asking in then.questions.items():
-        question, node = asking.interrupt, node_around(then, key)
+        question, node = asking.interrupt, then.node_around(key)
         if question.type not in GATES or question.response is None:
             continue
         # A gate guards the node that it stands before. Any other approval guards the next call.

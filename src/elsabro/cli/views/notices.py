@@ -9,7 +9,6 @@ from elsabro.cli.lines import Line, brief, duration, plural, styled
 from elsabro.model.events import Event, Note, Spent, StepFinished
 from elsabro.model.keys import is_inside
 from elsabro.model.state import RunState
-from elsabro.model.views import node_around
 
 if TYPE_CHECKING:
     from elsabro.project import Project
@@ -37,7 +36,7 @@ class Notice:
 def notice_of(project: "Project", state: RunState, note: Note) -> Notice | None:
     if note.name.startswith(("circuit.", "bulkhead.", "provider.", "outage.")):
         return _guard_notice(project, state, note)
-    step = node_around(state, note.key)
+    step = state.node_around(note.key)
     name, data = step.node if step else "A step", note.data
     match note.name:
         case "collaboration.chosen":
@@ -105,7 +104,7 @@ def delivery_warning(note: Note) -> str:
 
 def _guard_notice(project: "Project", state: RunState, note: Note) -> Notice | None:
     data, guards = note.data, project.guards
-    agent, node = data["agent"], node_around(state, note.key)
+    agent, node = data["agent"], state.node_around(note.key)
     wait = Choice("w", "wait")
     reset = Choice("r", "reset and retry", partial(guards.reset, agent))
     fall_back = Choice("f", "use the fallback", partial(guards.use_fallback, state.id, agent))

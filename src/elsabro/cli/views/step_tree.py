@@ -12,7 +12,6 @@ from elsabro.model.agents import Usage
 from elsabro.model.keys import lineage, parent_of
 from elsabro.model.state import RunState, Step
 from elsabro.model.status import NodeStatus
-from elsabro.model.views import node_around
 
 _WAITS = {
     "bulkhead.waiting": "waits for a free slot",
@@ -81,7 +80,7 @@ class StepTree:
                     self._usage[key] += event.usage
             elif type(event) is e.StepFinished:
                 self.actions.pop(event.key, None)
-            elif type(event) is e.Note and (step := node_around(self.state, event.key)):
+            elif type(event) is e.Note and (step := self.state.node_around(event.key)):
                 if event.name == "group.size" and step.kind == "foreach":
                     self.sizes[step.key] = event.data["count"]
                 elif event.name in ("agent.activity", "shell.output"):
@@ -92,7 +91,7 @@ class StepTree:
     def _place(self, step: Step) -> None:
         if is_bookkeeping(step.kind, step.node) and step.status is not NodeStatus.FAILED:
             return
-        parent = node_around(self.state, parent_of(step.key))
+        parent = self.state.node_around(parent_of(step.key))
         children = self._children[parent.key if parent else _TOP]
         self.finished -= step.key in children.all and step.key not in children.unfinished
         children.all[step.key] = None

@@ -8,7 +8,7 @@ from elsabro.cli.views.step_tree import StepTree
 from elsabro.model.keys import Segment, StepKey
 from elsabro.model.state import Step
 from elsabro.model.status import ENDED, SUCCEEDED, NodeStatus, RunStatus
-from elsabro.model.views import node_around, shown_status, tolerated_exit, waiting_keys
+from elsabro.model.views import shown_status, tolerated_exit, waiting_keys
 
 _MARKS = {
     NodeStatus.PENDING: "○",
@@ -59,7 +59,7 @@ class _Renderer:
         self._tree, self._now, self._spinner = tree, now, spinner
         self._state = state = tree.state
         self._waiting = waiting_keys(state)
-        self._asking = {s.key for key in state.open_questions() if (s := node_around(state, key))}
+        self._asking = {s.key for key in state.open_questions() if (s := state.node_around(key))}
 
     def rows(self, parent: Step | None, indent: str, fold: bool, most: int) -> Iterator[_Row]:
         children = self._tree.children_of(parent)
