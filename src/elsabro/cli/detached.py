@@ -38,7 +38,7 @@ async def _serve(root: str, job: Job, from_parent: BinaryIO) -> int:
 
     try:
         async with projects.open(root, config=job.config, search=False) as project:
-            project.runtime.owns_process = True
+            project.own_process()
             if job.attached:
                 _follow_parent(from_parent, project)
             if isinstance(request, Validate):

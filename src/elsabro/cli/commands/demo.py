@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 
-from elsabro.cli.commands.morning import progress
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.lines import Line, styled, table
 from elsabro.cli.parsing import command
 from elsabro.cli.terminal.night_watch import NightWatch
+from elsabro.cli.terminal.progress import progress
 from elsabro.cli.terminal.review import Review
 from elsabro.cli.views import morning, night
 from elsabro.model.night import NightOptions, Standing

@@ -1,15 +1,13 @@
 """`review`, `revise` and `land`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import click
 
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.lines import brief, styled
 from elsabro.cli.parsing import command
+from elsabro.cli.terminal.progress import progress
 from elsabro.cli.views import morning as views
-from elsabro.model.text import printable
 
 _SOME_LEFT = 5
 
@@ -57,15 +55,3 @@ async def land(cli: Invocation, runs: Sequence[str], pr: bool) -> int:
         found = await project.report()
     cli.show(done.as_json(), lambda _: views.landing(cli, done, found))
     return _SOME_LEFT if done.left else 0
-
-
-@contextmanager
-def progress(cli: Invocation) -> Iterator[Callable[[str], None]]:
-    """Yield a function that shows what is being done: beside a spinner, or else on a line."""
-    if not cli.on_terminal:
-        yield lambda text: cli.err.print(styled(f"{brief(text)}…", "dim"))
-        return
-    from rich.text import Text
-
-    with cli.err.console.status("") as status:
-        yield lambda text: status.update(Text(f"{printable(brief(text, 70))}…"))

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.lines import Line, styled
+from elsabro.cli.lines import Line
 from elsabro.cli.options import agent_option, at_most_one, count, dollars, sandbox_option
 from elsabro.cli.parsing import FILE, command
+from elsabro.cli.terminal.progress import progress
 from elsabro.cli.views import night as views
 from elsabro.cli.views import night_plan
 from elsabro.cli.views.notices import warning
@@ -118,12 +119,8 @@ async def _check(cli: Invocation, project: Project, plan: Plan) -> None:
         return
     if sources[0].name == "develop" and (outdated := project.outdated_flow()):
         cli.err.print(warning(cli.pasteable(f"{outdated.message} {outdated.hint}")))
-    waiting = "Checking the agents, and running the checks on the starting files…"
-    if cli.on_terminal:
-        with cli.err.console.status(waiting):
-            baselines = await project.nights.check(plan)
-    else:
-        cli.err.print(styled(waiting, "dim"))
+    with progress(cli) as say:
+        say("Checking the agents, and running the checks on the starting files")
         baselines = await project.nights.check(plan)
     cli.err.print(*night_plan.ready(baselines), "")
 

@@ -1,11 +1,12 @@
-"""A progress bar for slow snapshots."""
+"""Signs of progress in slow work: a bar for snapshots, and a spinner for the rest."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from elsabro.cli.invocation import Invocation
-from elsabro.cli.lines import byte_size, plural
+from elsabro.cli.lines import brief, byte_size, plural, styled
+from elsabro.model.text import printable
 from elsabro.project import Project
 
 _DELAY_SECONDS = 0.5
@@ -34,3 +35,15 @@ def snapshot_progress(cli: Invocation, project: Project) -> Iterator[None]:
         project.checkpoints.report_progress(None)
         if frames:
             cli.err.write("\r\x1b[K")
+
+
+@contextmanager
+def progress(cli: Invocation) -> Iterator[Callable[[str], None]]:
+    """Yield a function that shows what is being done: beside a spinner, or else on a line."""
+    if not cli.on_terminal:
+        yield lambda text: cli.err.print(styled(f"{brief(text)}…", "dim"))
+        return
+    from rich.text import Text
+
+    with cli.err.console.status("") as status:
+        yield lambda text: status.update(Text(f"{printable(brief(text, 70))}…"))
