@@ -107,7 +107,7 @@ async def test_a_workspace_is_reused_and_nothing_of_one_run_is_left_for_the_next
     assert (kept / ".env").exists() and not (kept / "__pycache__").exists()
     config = {"checkpointing": {"storage": {"retentionDays": 1e-9}}}
     async with elsabro.open(person.workspace.root, config=config) as project:
-        await project.checkpoints.prune()
+        await project.checkpoints.prune(force=True)
     assert not kept.exists() and not [*Path.home().rglob("untouched")]
 
 

@@ -3,6 +3,7 @@
 Its parts, from the top down. Each imports only those beneath it.
 
     driver, opening   a run from its creation or claim to its next stop
+    expiry            deleting old runs, unless they have the only copy of some work
     delivery          getting an isolated run's work to the checkout or a git branch
     groups            branches that run at once, within the `slots` of their limit
     agent_steps       an agent node: its conversation, and the check that it must pass
@@ -11,7 +12,7 @@ Its parts, from the top down. Each imports only those beneath it.
     steps             the guarded step, gates, commands and time limits
     workspaces        building the folders that runs and branches work in
     questions         what surrounds a question; `notify` announces it
-    checkpoints       taking checkpoints, and expiring them
+    checkpoints       taking checkpoints, and trimming them
     snapshots         the current scope's files, as trees
     excerpts          long texts, cut short and kept in a file
     scope, run        the kernel's types, extended by the engine's

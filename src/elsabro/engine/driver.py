@@ -9,7 +9,7 @@ from typing import Any
 
 from elsabro import durable
 from elsabro.durable import as_error, origins_of
-from elsabro.engine import checkpoints, files, notify
+from elsabro.engine import checkpoints, expiry, files, notify
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import Scope, ScopeOptions
 from elsabro.model.agents import Remark
@@ -132,6 +132,8 @@ async def _leave_files(run: LiveRun, how: RunStopped) -> None:
         from elsabro.engine.workspaces.workspace import close_branches
 
         await close_branches(run, final=over or state.remote)
+    if how.status is not RunStatus.PAUSED:
+        await expiry.expire_when_due(run.runtime)
     await checkpoints.at_stop(run, how)
     if run.delivery:
         await run.delivery.stop(over=over)

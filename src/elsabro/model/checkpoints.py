@@ -172,6 +172,8 @@ class Pruned(_View, frozen=True):
     checkpoints: list[CheckpointId]
     runs: list[RunId]
     freed_bytes: int
+    preserved: list[RunId] = []
+    """Runs that are old enough to delete, and have the only copy of some work."""
 
 
 class Problem(_View, frozen=True):

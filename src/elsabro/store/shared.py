@@ -19,6 +19,11 @@ def every(db: Sql, kind: str, shape: type[T]) -> dict[str, T]:
     return {name: _decode(kind, value, shape) for name, value in rows}
 
 
+def starting_with(db: Sql, kind: str, start: str, shape: type[T]) -> list[T]:
+    query = "SELECT value FROM shared WHERE kind = ? AND substr(name, 1, ?) = ?"
+    return [_decode(kind, value, shape) for (value,) in db.rows(query, kind, len(start), start)]
+
+
 def put(db: Sql, kind: str, name: str, value: Any) -> None:
     db.rows(
         "INSERT INTO shared VALUES (?, ?, ?)"

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from elsabro.api.checkpoints.points import Point, point_at, present, summary_of
 from elsabro.durable import log
+from elsabro.engine import expiry
 from elsabro.engine.checkpoints import retention
 from elsabro.engine.checkpoints.labels import check_name, standalone
 from elsabro.engine.files import Storage
@@ -175,14 +176,22 @@ class Checkpoints:
             log.warning("No space was given back. %s", error)
             return Pruned([found], [], 0)
 
-    async def prune(self) -> Pruned:
-        """Apply retention to all runs now, and give back the space that nothing refers to."""
+    async def prune(self, *, force: bool = False) -> Pruned:
+        """Apply retention to all runs now, and give back the space that nothing refers to.
+
+        An old run that has the only copy of some work is preserved, unless `force` is set.
+        """
         runtime = self._runtime
         settings, now = runtime.settings.checkpointing, runtime.clock.now()
-        labels, ended = await runtime.store.write(lambda db: retention.prune(db, settings, now))
+        expired = self._read(lambda db: retention.expired_runs(db, settings, now, anyones=True))
+        preserved = [] if force else await expiry.holding_work(runtime, expired)
+        ended = await expiry.delete(runtime, expired, preserved)
+        labels = await runtime.store.write(
+            lambda db: retention.trim_all(db, settings, now, but=set(preserved))
+        )
         runtime.store.database.reclaim()
         await self._storage.drop_workspaces(self._runtime.sites, ended, idle_seconds=0)
-        return Pruned(labels, ended, await self._storage.sweep())
+        return Pruned(labels, ended, await self._storage.sweep(), preserved)
 
     async def verify(self, *, repair: bool = False) -> Verification:
         """Read every log, checkpoint and stored file. `repair` first stores the workspace's files

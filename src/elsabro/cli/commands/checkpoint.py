@@ -107,10 +107,13 @@ async def delete(cli: Invocation, id: str) -> None:
 
 
 @checkpoint.command
-async def prune(cli: Invocation) -> None:
+@click.option(
+    "--force", is_flag=True, help="Also delete old runs with unpulled work or kept files."
+)
+async def prune(cli: Invocation, force: bool) -> None:
     """Apply retention now, and give back unused space."""
     async with cli.open(create=False) as project:
-        cli.show(await project.checkpoints.prune(), views.pruned)
+        cli.show(await project.checkpoints.prune(force=force), views.pruned)
 
 
 @checkpoint.command

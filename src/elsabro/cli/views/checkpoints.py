@@ -177,6 +177,9 @@ def pruned(result: model.Pruned) -> Iterator[Line]:
     ended = f" and {plural(len(result.runs), 'ended run')}" if result.runs else ""
     gone = plural(len(result.checkpoints), "checkpoint")
     yield f"Deleted {gone}{ended}, and gave back {byte_size(result.freed_bytes)}."
+    if result.preserved:
+        yield "These old runs have unpulled work or kept files, and go only with --force:"
+        yield from (f"  {run}" for run in result.preserved)
 
 
 def verification(cli: Invocation, result: model.Verification, repair: bool) -> Iterator[Line]:

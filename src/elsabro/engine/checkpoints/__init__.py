@@ -1,16 +1,13 @@
 """Taking checkpoints while a run goes on."""
 
-from contextlib import suppress
-
 from elsabro import durable
 from elsabro.engine import files, snapshots
-from elsabro.engine.checkpoints import retention, validator
+from elsabro.engine.checkpoints import validator
 from elsabro.engine.checkpoints.interval import start_interval
 from elsabro.engine.checkpoints.labels import check_name, label, new_checkpoint_id, wanted
 from elsabro.engine.checkpoints.validator import at_resume
 from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import current
-from elsabro.model.errors import StoreError
 from elsabro.model.events import RunStopped
 from elsabro.model.ids import CheckpointId, InterruptId, TreeId
 from elsabro.model.status import ENDED, RunStatus
@@ -24,8 +21,6 @@ __all__ = [
     "save",
     "start_interval",
 ]
-
-_EXPIRE_EVERY = 3600
 
 
 async def save(
@@ -97,11 +92,9 @@ async def reset(to: TreeId, expected: TreeId) -> CheckpointId | None:
 
 
 async def at_stop(run: LiveRun, how: RunStopped) -> None:
-    """Apply retention, validate the run and take its INTERRUPT checkpoint, before `how` is
-    recorded."""
+    """Validate the run and take its INTERRUPT checkpoint, before `how` is recorded."""
     if how.status is RunStatus.PAUSED:
         return
-    await _expire(run)
     validator.at_end(run, how)
     if not files.watched(run):
         return
@@ -111,20 +104,3 @@ async def at_stop(run: LiveRun, how: RunStopped) -> None:
         label(run, "INTERRUPT", await run.folder.record(run, "", full=True), at_stop=True)
     elif run.storage.track(run).unseen_writes:
         await run.folder.record(run, "", full=True)
-
-
-async def _expire(run: LiveRun) -> None:
-    """Delete expired runs, by the project's settings and not by those of the flow that happens to
-    end."""
-    runtime, storage, now = run.runtime, run.storage, run.clock.now()
-    if now < storage.next_expiry:
-        return
-    storage.next_expiry = now + _EXPIRE_EVERY
-    settings = runtime.settings.checkpointing
-    if runtime.store.read(lambda db: retention.expired_runs(db, settings, now)):
-        with suppress(StoreError, OSError):  # `checkpoint prune` says what is wrong
-            ended = await runtime.store.write(lambda db: retention.expire(db, settings, now))
-            await storage.drop_workspaces(
-                runtime.sites, ended, settings.storage.retention_days * retention.DAY
-            )
-            await storage.sweep()

@@ -1,5 +1,7 @@
 """Retention: deleting automatic checkpoints that are too many or too old, and runs long ended."""
 
+from collections.abc import Collection
+
 from elsabro.model.ids import CheckpointId, RunId
 from elsabro.model.status import ENDED, RunStatus
 from elsabro.model.storage import Checkpointing
@@ -36,14 +38,11 @@ def expired_runs(
     return [row for row in rows if row.updated < oldest and row.id not in kept]
 
 
-def prune(db: Sql, settings: Checkpointing, now: float) -> tuple[list[CheckpointId], list[RunId]]:
-    ended = expire(db, settings, now, anyones=True)
-    owners = checkpoints.runs_with_checkpoints(db)
-    return [gone for run in owners for gone in trim(db, run, settings, now)], ended
-
-
-def expire(db: Sql, settings: Checkpointing, now: float, *, anyones: bool = False) -> list[RunId]:
-    return delete_runs(db, expired_runs(db, settings, now, anyones=anyones))
+def trim_all(
+    db: Sql, settings: Checkpointing, now: float, *, but: Collection[RunId]
+) -> list[CheckpointId]:
+    owners = (run for run in checkpoints.runs_with_checkpoints(db) if run not in but)
+    return [gone for run in owners for gone in trim(db, run, settings, now)]
 
 
 def delete_runs(db: Sql, gone: list[runs.RunRow]) -> list[RunId]:

@@ -4,6 +4,7 @@ planning     deciding, when a run is created, where it works and where its work 
 to_checkout  merging the work into the checkout
 to_branch    committing it to a git branch
 copies       saving and naming what either of those would drop
+undelivered  telling whether a run still has the only copy of some work
 lifecycle    what a run does about those as it starts, waits, completes and stops
 
 How far the work has got is kept beside the journal and not in it: a restore must not forget it,

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from elsabro.model.answers import ACCEPT
 from elsabro.model.errors import BadInput, Conflict
-from elsabro.model.ids import TreeId
+from elsabro.model.ids import RunId, TreeId
 from elsabro.model.settings import Settings
 from elsabro.model.state import RunState
 from elsabro.model.status import NodeStatus
@@ -200,6 +200,12 @@ class ResultBranch:
             unseen=[os.fsdecode(path) for path, _ in trees.snapshot(work).excluded],
         )
         return commit or last.commit, left_out
+
+
+def committed_trees(db: Sql, run: RunId) -> list[TreeId]:
+    """The run's files as each checkout that shares the store has last committed them."""
+    records = shared.starting_with(db, _KIND, f"{run} ", _Record)
+    return [record.tip.work for record in records if record.tip]
 
 
 async def files_of(

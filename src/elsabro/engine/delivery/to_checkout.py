@@ -1,6 +1,6 @@
 """Merging a run's work into the checkout."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, structs
 
@@ -29,9 +29,23 @@ class Delivered(Struct, frozen=True):
     """The checkout before and after that merge, until all of it is known to be written."""
 
 
+_STORED: Any = Delivered | TreeId
+"""Store format 1 has the tree alone."""
+
+
 def delivered(db: Sql, run: RunId) -> Delivered | None:
-    found = shared.get(db, _KIND, f"{run} {db.place}", Delivered | TreeId)  # type: ignore[arg-type]
-    return Delivered(TreeId(found), 2**62) if isinstance(found, str) else found  # store format 1
+    found = shared.get(db, _KIND, f"{run} {db.place}", _STORED)
+    return _upgraded(found) if found else None
+
+
+def delivered_trees(db: Sql, run: RunId) -> list[TreeId]:
+    """The run's files as each checkout that shares the store has been given them, in full."""
+    records = map(_upgraded, shared.starting_with(db, _KIND, f"{run} ", _STORED))
+    return [record.tree for record in records if not record.unfinished]
+
+
+def _upgraded(stored: Delivered | TreeId) -> Delivered:
+    return Delivered(stored, 2**62) if isinstance(stored, str) else stored
 
 
 def set_delivered(db: Sql, run: RunId, record: Delivered) -> None:

@@ -109,7 +109,7 @@ async def set_up(run: LiveRun, folder: Folder, stamp: Stamp, env: Mapping[str, s
             raise ElsabroError("SETUP_FAILED", message.strip(), hint)
     elif folder.just_built:
         return stamp
-    paths = _unversioned(run, folder, await folder.scan(run.settings))
+    paths = unversioned_paths(folder, await folder.scan(run.settings))
     times = await run.storage.in_thread(unversioned.last_changes, folder.path, paths)
     return replace(stamp, unversioned=times)
 
@@ -128,11 +128,12 @@ def _excluded(run: LiveRun, tree: TreeId) -> list[str]:
     return [os.fsdecode(path) for path, _ in run.storage.trees.snapshot(tree).excluded]
 
 
-def _unversioned(run: LiveRun, folder: Folder, scan: Scan) -> list[str]:
+def unversioned_paths(folder: Folder, scan: Scan) -> list[str]:
     """The paths that the snapshot left out, but for caches and dependencies."""
     ignored = map(os.fsdecode, scan.ignored)
     worth = [path for path in ignored if not dependencies.is_cache(folder.path, path)]
-    return [*worth, *_excluded(run, scan.tree)]
+    excluded = folder.storage.trees.snapshot(scan.tree).excluded
+    return [*worth, *(os.fsdecode(path) for path, _ in excluded)]
 
 
 def unstorable(run: LiveRun, folder: Folder, stamp: Stamp, seen: TreeId) -> list[str]:
@@ -160,7 +161,7 @@ async def release(run: LiveRun, site: Site, folder: Folder, stamp: Stamp, *, kee
         await storage.to_the_end(git.detach, site.files, site.path)
         repositories = list(map(os.fsdecode, scan.repositories))
         if keep:
-            paths = [*_unversioned(run, folder, scan), *repositories]
+            paths = [*unversioned_paths(folder, scan), *repositories]
             await keeping.keep_changed(run, site, stamp, paths)
             await keeping.keep_strays(run, site, stamp)
         site.unseal()
