@@ -1,6 +1,7 @@
 """What only a store on a server has to face. tests/store has what both stores do."""
 
 import asyncio
+import shutil
 import socket
 import time
 from contextlib import suppress
@@ -131,6 +132,22 @@ async def test_a_run_goes_on_only_in_the_workspace_that_it_began_in(
     assert (await project.resume()).status == "COMPLETE"
     assert (workspace / "made").exists()
     assert not (theirs / "made").exists()
+
+
+async def test_a_copy_of_a_project_is_another_workspace_and_a_moved_one_is_not(
+    shared_store, workspace, tmp_path
+):
+    async with elsabro.open(workspace.root) as project:
+        run = await project.run(gated)
+    async with elsabro.open(shutil.copytree(workspace.root, tmp_path / "copy")) as copy:
+        assert (await copy.respond(run.interrupts[0].id, "approve")).status == "PAUSED"
+        with pytest.raises(Conflict, match="another workspace"):
+            await copy.resume(run.id)
+    moved = shutil.copytree(workspace.root, tmp_path / "moved")  # as to another file system
+    shutil.rmtree(workspace / ".planning")
+    async with elsabro.open(moved) as project:
+        assert (await project.resume(run.id)).status == "COMPLETE"
+    assert (moved / "made").exists() and not (tmp_path / "copy/made").exists()
 
 
 async def test_a_restore_that_was_cut_short_is_finished_in_its_own_workspace_alone(

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from elsabro.model.errors import BadInput
@@ -14,6 +15,7 @@ IN_CHECKOUT = ".planning/checkpoints"
 USERS_LOCK = "users.lock"
 """Each process that has the store open holds a shared lock on this file."""
 
+_LAST_PATH = "last-path"
 _OWN_RULES = b"/.gitignore\n"
 
 
@@ -51,14 +53,33 @@ def _refuse_if_taken(folder: Path) -> None:
 
 
 def place(folder: Path) -> str:
-    """A random name for the workspace, which stays the same when that is moved."""
+    """A random name for the checkout. It stays when that is moved, and a copy gets another.
+
+    The folder records where it was last opened. It is a copy if that place still has its name.
+    """
     with (folder / "place").open("a+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
-        if not (name := file.read()):
+        name, here, last = file.read(), os.path.realpath(bytes(folder)), _read(folder / _LAST_PATH)
+        if not name or (last and _is_copy(folder, Path(os.fsdecode(last)), name)):
+            file.truncate(0)
             print(name := os.urandom(8).hex(), end="", file=file, flush=True)
             os.fsync(file.fileno())
+        if last != here:
+            with suppress(OSError):  # on a full disk, the next process records it
+                (folder / _LAST_PATH).write_bytes(here)
         return name
+
+
+def _is_copy(folder: Path, original: Path, name: str) -> bool:
+    return _read(original / "place") == name.encode() and not folder.samefile(original)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
 
 
 def hide(folder: Path) -> None:
