@@ -103,7 +103,9 @@ def test_links_lead_into_the_workspace(checkout, pooled, tmp_path, how):
         "lib": "../packages/lib",
         "absolute": checkout / "packages/lib",
         "outside": "../../outside",
+        "registered": tmp_path / "global-link",  # as `yarn link` makes
     }
+    (tmp_path / "global-link").symlink_to(checkout / "packages/lib")
     for name, target in links.items():
         (checkout / "node_modules" / name).symlink_to(target)
     if how == "linked":
@@ -117,6 +119,7 @@ def test_links_lead_into_the_workspace(checkout, pooled, tmp_path, how):
         "a": copy / "node_modules/.pnpm/a",
         "lib": copy / "packages/lib",
         "absolute": copy / "packages/lib",
+        "registered": copy / "packages/lib",
         "outside": (checkout / "node_modules/outside").resolve(),
     }
 

@@ -64,3 +64,38 @@ def test_an_editable_install_outside_the_project_imports_the_workspace(checkout,
     env = os.environ | environment(checkout.root, copy.root, [])
     printed = subprocess.check_output([outside / "bin/python", "-c", "import project"], env=env)
     assert printed.decode().strip() == str(copy / "src/project.py")
+
+
+HOOK = """
+import importlib.machinery, sys
+
+class Editable:
+    def find_spec(name, path=None, target=None):
+        folder = {{"project": "{0}", "moved": "{0}"}}.get(name, "{0}/project")
+        return importlib.machinery.PathFinder.find_spec(name, [folder])
+
+sys.meta_path.append(Editable)
+"""
+
+
+@pytest.mark.parametrize("module", ["project.kept", "project.deleted", "moved"])
+def test_an_import_hook_outside_finds_nothing_that_the_workspace_has_lost(
+    checkout, pooled, tmp_path, module
+):
+    copy, outside = pooled(), tmp_path / "outside"
+    for place in (checkout, copy):
+        place.write("project/__init__.py", "")
+        place.write("project/kept.py", "print(__file__)")
+    checkout.write("project/deleted.py", "")
+    checkout.write("moved.py", "")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", outside], check=True)
+    (site,) = outside.glob("lib/*/site-packages")
+    (site / "hook.py").write_text(HOOK.format(checkout.root))
+    (site / "hook.pth").write_text("import hook")
+    env = os.environ | environment(checkout.root, copy.root, [])
+    command = [outside / "bin/python", "-c", f"import {module}"]
+    done = subprocess.run(command, env=env, cwd=outside, capture_output=True, text=True)
+    if module == "project.kept":
+        assert done.stdout.strip() == str(copy / "project/kept.py")
+    else:
+        assert f"No module named '{module}'" in done.stderr

@@ -89,7 +89,10 @@ class Relocation:
             if inner.split(b"/")[0] != b".." and os.path.lexists(self._source + b"/" + inner):
                 return target
         real_folder = os.path.realpath(os.path.join(self._source, folder))
-        moved = self.path(os.path.normpath(os.path.join(real_folder, target)))
+        old = os.path.normpath(os.path.join(real_folder, target))
+        moved, real = self.path(old), os.path.realpath(old)
+        if moved == old and self.path(real) != real and os.path.isdir(real):
+            moved = self.path(real)  # `yarn link` leads out of the project and back into it
         as_written = os.path.normpath(os.path.join(self._target, folder, target))
         return target if moved == as_written else moved
 
