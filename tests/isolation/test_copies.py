@@ -190,10 +190,14 @@ async def test_files_too_large_for_a_checkpoint_are_moved_over(project, workspac
 
 
 @pytest.mark.parametrize("script", ["echo theirs > big", "seq 99 > big"], ids=["small", "large"])
-async def test_a_merge_never_covers_a_file_that_no_checkpoint_holds(project, workspace, script):
-    workspace.write("big", "x" * 200)
+async def test_a_merge_never_covers_an_edit_that_no_checkpoint_holds(project, workspace, script):
+    workspace.write("big", "o" * 200)
     config = {"workspace": {"maxFileBytes": 100}}
-    run = await beside_another(project, workspace, script, "FAILED", config=config)
+    waits = phase("waits", agent("it", script), gate("look"))
+    run = await project.run(flow(workspace, parallel(waits, agent("other", "true")), config=config))
+    for folder in (folder_of(run), workspace.root):
+        (folder / "big").write_text("x" * 200)
+    run = await project.respond(run.interrupts[0].id, "approve")
     for folder in (folder_of(run), workspace.root):
         assert run.status == "FAILED" and f"merged into {folder}" in run.error.message
         assert (workspace / "big").read_text() == (folder / "big").read_text() == "x" * 200

@@ -154,6 +154,19 @@ async def test_a_very_large_file_is_delivered_too_but_never_deleted(person):
     assert person.read("a.txt") == LINES + numbers
 
 
+@pytest.mark.parametrize(("last", "in_a_branch"), [(3, False), (2000, False), (3, True)])
+async def test_a_very_large_file_that_a_run_rewrites_is_replaced_and_kept(
+    person, last, in_a_branch
+):
+    numbers = person.sh("seq 1000 | tee big")
+    edit = agent("edit", f"seq {last} > big")
+    node = parallel(edit, agent("other", "true")) if in_a_branch else edit
+    run = await person.run(node, config={"workspace": {"maxFileBytes": 1000}})
+    assert (run.status, person.read("big").split()[-1]) == ("COMPLETE", str(last))
+    kept = run.kept[-1]
+    assert (kept.replaced, Path(kept.folder, "big").read_text()) == (["big"], f"{numbers}\n")
+
+
 async def test_the_checkout_is_merged_by_the_repositorys_rules(person):
     person.sh("echo 'list merge=union' > .gitattributes; echo top | tee list > CHANGELOG.md")
     script = f"{put(5, 'run')} echo run | tee -a list >> CHANGELOG.md"

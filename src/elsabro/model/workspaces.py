@@ -110,6 +110,8 @@ class Kept(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """Files that steps deleted and the result still has: no checkpoint or commit could drop them."""
     reverted: list[str] = []
     """Paths in `folder`: the user's files whose uncommitted edits the run took out of the checkout."""
+    replaced: list[str] = []
+    """Paths in `folder`: files that no checkpoint can hold, as they were before the run's versions."""
 
 
 class FileChange(Struct, frozen=True, omit_defaults=True, rename="camel"):

@@ -74,6 +74,9 @@ def kept_lines(kept: Kept) -> Iterator[Line]:
     if kept.reverted:
         yield f"It took back your uncommitted edits to these files. Yours are in {kept.folder}:"
         yield from truncated([f"  {path}" for path in kept.reverted])
+    if kept.replaced:
+        yield f"It replaced files that no checkpoint can hold. The old ones are in {kept.folder}:"
+        yield from truncated([f"  {path}" for path in kept.replaced])
     if kept.not_deleted:
         yield "It deleted these files, which are very large or in a submodule. You still have them:"
         yield from truncated([f"  {path}" for path in kept.not_deleted])

@@ -109,7 +109,7 @@ class Delivery:
                     message = f"The checkout is {_whereabouts(now)}."
                     raise ElsabroError(_MOVED, message, details=to_builtins(now))
                 # An answer to a conflict may overwrite a person's uncommitted lines.
-                merged = await delivery.merge(old, new, undoable=old != base)
+                merged = await delivery.merge(old, new, undoable=old != base, source=workspace)
                 if merged.conflicts:
                     run.storage.keep(run, merged.ours)
                     return Unmerged(old, merged.ours, new)

@@ -6,6 +6,7 @@ from msgspec import Struct, structs
 
 from elsabro.engine.checkpoints.labels import standalone
 from elsabro.engine.merging.merges import Merged, merge_into
+from elsabro.engine.workspaces.workspace import Workspace
 from elsabro.model.ids import CheckpointId, RunId, TreeId
 from elsabro.model.state import RunState
 from elsabro.store import checkpoints, shared
@@ -76,7 +77,13 @@ class CheckoutDelivery:
         return ours, (await merge(self._settings, record.tree, result, self._work, "theirs"))[0]
 
     async def merge(
-        self, base: TreeId, theirs: TreeId, *, undoable: bool, favour: Side | None = None
+        self,
+        base: TreeId,
+        theirs: TreeId,
+        *,
+        undoable: bool,
+        favour: Side | None = None,
+        source: Workspace | None = None,
     ) -> Merged:
         runtime, run, seq = self._runtime, self._state.id, self._state.seq
 
@@ -94,7 +101,7 @@ class CheckoutDelivery:
             self.undo = undo.id if undo else None
 
         merged = await merge_into(
-            runtime.checkout, self._settings, base, theirs, store_plan, favour
+            runtime.checkout, self._settings, base, theirs, store_plan, favour, source
         )
         if favour or not merged.conflicts:
             await self.finish()

@@ -49,9 +49,13 @@ async def merge_into(
     theirs: TreeId,
     before_writing: Callable[[TreeId, TreeId], Awaitable[object]],
     favour: Side | None = None,
+    source: Workspace | None = None,
 ) -> Merged:
     """Merge what `theirs` changed into a folder. A conflict stops it before it writes anything,
-    unless one side is in `favour`. `before_writing` is given the new pair, and must store it."""
+    unless one side is in `favour`. `before_writing` is given the new pair, and must store it.
+
+    `source` is the workspace of `theirs`, which may replace the very large files that it began with.
+    """
     storage = folder.storage
     with storage.in_use():
         async with folder.changing():
@@ -59,11 +63,12 @@ async def merge_into(
             result, conflicts = await storage.merge(settings, base, ours, theirs, favour or "ours")
             if result != ours and (favour or not conflicts):
                 changes = await storage.in_thread(storage.trees.diff, ours, result)
-                if in_the_way := await storage.in_thread(obstacles, folder.path, changes):
+                in_the_way = await storage.in_thread(obstacles, folder.path, changes)
+                await folder.secure(settings, changes)
+                if in_the_way and not (source and await source.make_way(folder, [*in_the_way])):
                     raise _blocked(
                         f"Nothing was merged into {folder.path}, because of:", in_the_way
                     )
-                await folder.secure(settings, changes)
                 await before_writing(ours, result)
                 if left := await folder.write(changes):
                     raise _blocked(f"All was merged into {folder.path} but for:", left)
@@ -136,7 +141,9 @@ async def _land(branch: Workspace, work: TreeId, base: TreeId, theirs: TreeId) -
         await parent.record(run, f"{branch.key}/before")
         try:
             with storage.track(run).call() if folder.branch is None else nullcontext():
-                merged = await merge_into(folder, run.settings, base, theirs, store_plan)
+                merged = await merge_into(
+                    folder, run.settings, base, theirs, store_plan, source=branch
+                )
         finally:
             if not run.stopping:
                 await parent.record(run, branch.key)
@@ -178,7 +185,10 @@ async def move_unstorable(workspace: Workspace, folder: Folder) -> None:
             if replace:
                 await folder.secure(run.settings, [Change(path, before, None)])
             move = partial(hand_over, workspace.path, folder.path, path, replace=replace)
-            if not await storage.to_the_end(move):
+            moved = await storage.to_the_end(move)
+            if not moved and await workspace.make_way(folder, [path]):
+                moved = await storage.to_the_end(move)
+            if not moved:
                 left[path] = (
                     f"no checkpoint can hold it, and it cannot be moved from {workspace.path}"
                 )

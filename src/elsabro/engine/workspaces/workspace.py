@@ -19,7 +19,7 @@ from elsabro.durable import log
 from elsabro.engine import checkpoints
 from elsabro.engine.files import Folder, Place
 from elsabro.engine.run import LiveRun
-from elsabro.engine.workspaces import building
+from elsabro.engine.workspaces import building, keeping
 from elsabro.engine.workspaces.stored import StoredWorkspace
 from elsabro.model.errors import ElsabroError, StoreError
 from elsabro.model.events import FilesChanged, Note, WorkKept
@@ -189,6 +189,10 @@ class Workspace(StoredWorkspace):
         folder, stamp = self.on_disk(), self.site.stamp()
         seen = self.run.state.trees[self._branch]
         return building.unstorable(self.run, folder, stamp, seen) if folder and stamp else []
+
+    async def make_way(self, folder: Folder, paths: list[str]) -> bool:
+        """Keep the files in `folder` that no snapshot holds and that steps have rewritten here."""
+        return await keeping.keep_replaced(self.run, self.site, folder.path, paths)
 
     def name_deleted(self) -> None:
         """Name the files that steps deleted and no tree holds. No merge can delete them."""

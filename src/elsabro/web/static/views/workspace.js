@@ -13,11 +13,12 @@ export const Workspace = ({ run: { workspace, kept } }) =>
       ${fact("Result branch", workspace.branch)} ${fact("From", workspace.base?.slice(0, 12))}
     </p>
     ${kept.map(
-      ({ folder, files = [], refs = [], notDeleted = [], reverted = [] }) => html`
+      ({ folder, files = [], refs = [], notDeleted = [], reverted = [], replaced = [] }) => html`
         <${List} title="Files kept in ${folder}" items=${files} />
         <${List} title="Git work kept under these refs" items=${refs} />
         <${List} title="Files that it deleted and you still have" items=${notDeleted} />
         <${List} title="Your uncommitted edits that it took back, kept in ${folder}" items=${reverted} />
+        <${List} title="Very large files that it replaced, kept in ${folder}" items=${replaced} />
       `,
     )}
   </section>`;
