@@ -11,10 +11,10 @@ from elsabro.evidence.definitions import Definitions, doctest_examples, titles_o
 from elsabro.evidence.results import Results
 from elsabro.model.evidence import Flag, FlagCode
 from elsabro.model.ids import TreeId
+from elsabro.model.text import first_few
 from elsabro.workspace.trees import shown
 from elsabro.workspace.walk import HOLDS_SECRET
 
-_MAX_NAMED = 5
 _TEST_RUNNER = re.compile(
     r"""^\s*(import|from)\s+(_?pytest|pluggy|unittest)\b|['"]_?pytest['".]|PYTEST_\w+
       | ['"](vitest|@vitest/\w+|@jest/\w+)['"]|\b(VITEST|JEST_WORKER_ID)\w*|__vitest|\bexpect\??\.extend\b
@@ -30,8 +30,7 @@ def flag(kind: FlagCode, message: str, paths: Iterable[str] = ()) -> Flag:
 
 
 def listed(names: Collection[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(map(shown, sorted(names)[:_MAX_NAMED])) + more
+    return first_few([*map(shown, sorted(names))])
 
 
 def inspect(

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
 from elsabro.model.interrupts import Field, Interrupt, Option
 from elsabro.model.values import Json, text_of
@@ -20,6 +21,12 @@ def markdown_text(text: str) -> str:
     """One line of Markdown in which nothing is markup, and no `@name` calls anybody."""
     escaped = _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
     return re.sub(r"(?<!\w)@(?=\w)", "@&#8203;", escaped)
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """The first names of a list, and how many more it has."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def outline_text(value: Json, indent: str = "") -> str:

@@ -12,7 +12,7 @@ from elsabro.engine.delivery.to_branch import files_of, subject_of
 from elsabro.engine.runtime import Runtime
 from elsabro.model.ids import TreeId
 from elsabro.model.landing import Left
-from elsabro.model.text import printable
+from elsabro.model.text import first_few, printable
 from elsabro.morning.kept import Kept
 from elsabro.night.reporting import account_of
 from elsabro.workspace import git
@@ -20,7 +20,6 @@ from elsabro.workspace.git import landing
 from elsabro.workspace.merge import MergeConflict
 from elsabro.workspace.trees import shown
 
-_MAX_NAMED = 5
 _MAX_SUMMARY = 4000
 _CLOSING = re.compile(r"(?i)\b(close[sd]?|fix(e[sd])?|resolve[sd]?):?\s+(?=\S*(#|/issues/)\d)")
 """Words by which an agent's summary would have GitHub close an issue."""
@@ -157,7 +156,7 @@ class Combination:
         merged = await self.files.merge(fork, one.tip, parent, message)
         if merged.paths:
             others = f"{one.base}, or a task before it," if line else one.base
-            reason = f"It conflicts with {others} in {named(merged.paths)}."
+            reason = f"It conflicts with {others} in {first_few(merged.paths)}."
             return one.left(reason, revisable=True)
         if merged.commit == parent:
             return parent
@@ -165,11 +164,6 @@ class Combination:
             return await self.trial.through_hooks(merged.commit, parent, message)
         except Refused as refusal:
             return one.left(f"A commit hook refused it.\n{refusal}".strip(), revisable=True)
-
-
-def named(paths: Sequence[str]) -> str:
-    more = len(paths) - _MAX_NAMED
-    return ", ".join(paths[:_MAX_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def message_of(one: Kept) -> str:

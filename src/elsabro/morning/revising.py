@@ -18,9 +18,9 @@ from elsabro.model.events import FilesChanged, RunPlaced
 from elsabro.model.ids import RunId
 from elsabro.model.interrupts import Interrupt
 from elsabro.model.night import Task
-from elsabro.model.text import outline_text
+from elsabro.model.text import first_few, outline_text
 from elsabro.model.views import summarize
-from elsabro.morning.combining import Files, Merged, named
+from elsabro.morning.combining import Files, Merged
 from elsabro.morning.kept import board_of, start_of, unlanded_predecessor
 from elsabro.night.standings import standing_of
 from elsabro.store import tasks
@@ -141,7 +141,7 @@ class Revision:
         notes = [f"Your folder now also holds what the branch {name} has gained since you began."]
         if merged.paths:
             notes.append(
-                f"That conflicts with your change in {named(merged.paths)}. There the files have the"
+                f"That conflicts with your change in {first_few(merged.paths)}. There the files have the"
                 f" lines of {name} (`ours`), and yours (`theirs`) are gone. Make your change again"
                 f" on top of them.\n{outline_text(list(places))}"
             )

@@ -10,7 +10,8 @@ from elsabro.engine.steps.limits import TimeLimit
 from elsabro.evidence.gathering import verify_tree
 from elsabro.evidence.host import Host
 from elsabro.model.evidence import Evidence
-from elsabro.morning.combining import Files, Refused, named
+from elsabro.model.text import first_few
+from elsabro.morning.combining import Files, Refused
 from elsabro.workspace.git import landing
 
 _MAX_QUOTED = 1500
@@ -70,5 +71,5 @@ class Copies:
 
 def _failure(evidence: Evidence) -> str:
     failed = [check for check in evidence.checks if check.status == "failed"]
-    what = named(evidence.tests.broken or [f"`{check.command}`" for check in failed])
+    what = first_few(evidence.tests.broken or [f"`{check.command}`" for check in failed])
     return f"{what}.\n{failed[0].output.strip()[-_MAX_QUOTED:] if failed else ''}".strip()
