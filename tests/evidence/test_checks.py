@@ -109,6 +109,20 @@ async def test_changed_tests_without_per_test_results_are_unchecked(repository, 
     assert codes(await repository.verify({"tests/first.sh": ":"})) == ["UNCHECKED"]
 
 
+@pytest.mark.parametrize(
+    ("gone", "junit", "flags"),
+    [
+        ("tests/second.sh", "junit.xml", ["TESTS_REMOVED"]),
+        ("tests/second.sh", [], ["UNTESTED", "UNCHECKED"]),
+        ("tests/unused.txt", "junit.xml", ["UNTESTED"]),
+    ],
+)
+async def test_a_deleted_test_file_is_no_new_test(repository, start, gone, junit, flags):
+    repository.workspace.write(gone, "true")
+    start(junit=junit)
+    assert codes(await repository.verify({"feature.txt": "on", gone: None})) == flags
+
+
 async def test_the_test_command_s_own_script_is_a_test_file(repository, start):
     start("test ! -e bug")
     evidence = await repository.verify({"bug": "", "run.sh": RUNNER.replace('sh "$test"', ":")})

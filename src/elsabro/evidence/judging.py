@@ -150,17 +150,20 @@ def _proof(found: Findings) -> Remarks:
         yield flag("UNCHECKED", message, edited)
     if not changes.code:
         return
+    tests, written = found.comparison, [path for path in changes.tests if changes.new.entry(path)]
     if on_old_code and found.after.test and _tells_apart(on_old_code, found.after.test):
         if not any(
             case.name and case.outcome == "failed" for case in (on_old_code.results or {}).values()
         ):
             yield "The new tests fail on the old code as a whole. It may be that they only cannot load."
-    elif found.comparison and found.comparison.added and (gained or not changes.tests):
+    elif tests and tests.added and (gained or not written):
         yield "Tests inside source files were added. They cannot be run on the old code."
-    elif on_old_code:
-        yield flag("TESTS_PROVE_NOTHING", "The new tests pass on the old code too.", changes.tests)
-    elif not (changes.tests or edited or _has_fixed_a_test(found)):
-        message = "Code changed, no test did, and no failing test was fixed."
+    elif changes.tests and tests and tests.missing and not tests.added:
+        return  # There are no new tests to judge, and TESTS_REMOVED says what happened.
+    elif on_old_code and written:
+        yield flag("TESTS_PROVE_NOTHING", "The new tests pass on the old code too.", written)
+    elif not (written or edited or _has_fixed_a_test(found)):
+        message = "Code changed, no test was added or edited, and no failing test was fixed."
         yield flag("UNTESTED", message, changes.code)
 
 
