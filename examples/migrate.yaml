@@ -13,6 +13,7 @@ nodes:
     type: shell
     env: {PATTERN: "{{ inputs.pattern }}", PATHS: "{{ inputs.paths }}"}
     run: git grep -lzIE -e "$PATTERN" -- "$PATHS" || { echo "No file matches." >&2; exit 1; }
+    timeout: 10m
 
   - id: migrate
     type: foreach

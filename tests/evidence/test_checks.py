@@ -157,6 +157,18 @@ async def test_tests_that_cannot_be_run_fail_the_baseline(repository, start, che
     assert error.code == "CHECKS_UNUSABLE" and said in error.message
 
 
+async def test_a_set_up_that_does_not_end_is_stopped(repository, start):
+    start()
+    repository.workspace.configure(workspace={"setup": "sleep 20"}, checks={"timeout": "100ms"})
+
+    async def flow(ctx):
+        await ctx.shell("true")
+
+    error = (await repository.run(flow)).error
+    assert error.code == "SETUP_FAILED" and "did not end" in error.message
+    assert "checks.timeout" in error.hint
+
+
 async def test_runs_share_a_baseline_and_keep_to_the_limit(repository, start, ledger, tmp_path):
     busy = tmp_path / "busy"
     start(f"ls | xargs >> {ledger}; mkdir {busy} && sleep .1 && rmdir {busy}", parallel=1)

@@ -1,5 +1,6 @@
 """Putting a workspace on the disk, and taking it off again."""
 
+import asyncio
 import os
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -99,7 +100,14 @@ async def set_up(run: LiveRun, folder: Folder, stamp: Stamp, env: Mapping[str, s
     if setup := run.settings.workspace.setup:
         sandbox = None if _is_untouched(run, stamp) else sandboxing.for_command(run, folder.path)
         launcher = Launcher(run.runtime.processes, run.id, stamp.key, folder.path, env, sandbox)
-        done = await launcher.run(argv_of(setup))
+        limit = run.settings.checks.timeout
+        try:
+            async with asyncio.timeout(limit or None):
+                done = await launcher.run(argv_of(setup))
+        except TimeoutError:
+            message = f"workspace.setup did not end within {limit:g} s for {stamp.name}."
+            hint = "Make it end, or raise `checks.timeout`. Then `elsabro resume --reload`."
+            raise ElsabroError("SETUP_FAILED", message, hint) from None
         if done.exit_code:
             said = run.secrets.redact(done.stderr.strip() or done.stdout.strip())[-_OUTPUT_TAIL:]
             message = f"workspace.setup exited with {done.exit_code} for {stamp.name}.\n{said}"
