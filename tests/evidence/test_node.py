@@ -128,6 +128,34 @@ async def test_work_is_not_verified_as_the_answer_to_a_conflict_leaves_it(shell,
     assert [flag.code for flag in run.evidence.flags] == ["UNCHECKED"]
 
 
+@pytest.mark.parametrize("pulled", [False, True])
+async def test_work_is_not_verified_together_with_edits_in_the_checkout(shell, workspace, pulled):
+    workspace.write("flow.yaml", FLOW + "  - {id: accept, type: approval}\n")
+    run = await shell.run("flow.yaml", inputs={"edit": "echo Hello > README.md"})
+    workspace.write("app.txt", "bad\n")
+    async with elsabro.open(workspace.root) as project:
+        if pulled:
+            await project.pull(run.id)
+        run = await answer(project, run, "approve")
+    assert (run.status, run.verdict) == ("COMPLETE", "attention")
+    assert [(flag.code, flag.paths) for flag in run.evidence.flags] == [("UNCHECKED", ["app.txt"])]
+    assert (workspace / "README.md").read_text() == "Hello\n"
+
+
+async def test_a_commit_on_the_run_s_branch_ends_its_verdict(shell, workspace):
+    workspace.write("flow.yaml", FLOW + "  - {id: accept, type: approval}\n")
+    run = await shell.run("flow.yaml", inputs={"edit": "echo Hello > README.md"}, branch=True)
+    assert run.verdict == "verified"
+    workspace.git("switch", "-q", run.workspace.branch)
+    workspace.write("app.txt", "bad\n")
+    workspace.git("commit", "-qm", "Break it", "app.txt")
+    workspace.git("switch", "-q", "-")
+    async with elsabro.open(workspace.root) as project:
+        assert (await project.status(run.id)).verdict is None
+        run = await answer(project, run, "approve")
+    assert (run.status, run.verdict) == ("COMPLETE", None)
+
+
 async def test_checks_lack_the_empty_folders_that_a_branch_cannot_hold(shell):
     edit = "mkdir -p empty/inner docs/full; echo Hello > docs/full/a.md"
     test = "test ! -e docs || { test -f docs/full/a.md && test ! -e empty; }"

@@ -19,6 +19,8 @@ async def test_a_review_on_a_terminal(morning, workspace, cli):
     )
     assert f"revise {back} COMMENT" in (await cli("review")).stdout
     morning.commit_to("elsabro/mine", "by-hand.md", "mine\n")
+    verdicts = [run["verdict"] for run in (await cli.json("review"))["runs"]]
+    assert verdicts == ["verified", "verified", "verified", None, "unchanged"]
     env = {"GIT_PAGER": "sed s/^/paged:/", "SHELL": "sh", "PS1": "shell>"}
     terminal = Terminal(workspace.root, "review", env=env, rows=130)
 
@@ -30,7 +32,7 @@ async def test_a_review_on_a_terminal(morning, workspace, cli):
     press("d", "1/5 Keep \\x1b[2J me", "Verdict: verified", "Did it", "keep.md")
     press("o", "paged:+hello")
     terminal.answers("shell>", "echo edited > keep.md; exit", ENTER)
-    press("k", "edited after the checks ran")
+    press("k", "Verdict: none", "edited after the checks ran")
     press("s", "Kept.", "2/5 Back")
     terminal.answers("What should change?", "$ touch mended.md", ENTER)
     press("x", "Sent back.", "3/5 Drop")

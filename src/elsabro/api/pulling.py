@@ -1,5 +1,7 @@
 """Looking at a run's changes, and fetching them: `project.diff` and `project.pull`."""
 
+from msgspec import structs
+
 from elsabro.api.checkpoints.files import refuse_if_busy, with_outside_edits
 from elsabro.api.checkpoints.points import history_of, settings_for
 from elsabro.engine.delivery.to_branch import ResultBranch, check_new, default_name
@@ -42,12 +44,15 @@ async def diff(runtime: Runtime, state: RunState, key: str | None) -> Diff:
 
 
 async def notice_edits(runtime: Runtime, state: RunState) -> None:
-    """Add to a stopped run's state what a person has edited in its workspace. Nothing is stored."""
+    """Outdate a stopped run's evidence if a person has edited its workspace, or has committed to
+    its branch. Nothing is stored."""
     storage = runtime.storage
     with storage.in_use():
         seen, _ = await StoredWorkspace(runtime, state).look(settings_for(runtime, state))
         if await storage.in_thread(storage.trees.changed_files, state.trees[None], seen):
             state.trees[None] = seen
+    if state.gathered and await storage.in_thread(ResultBranch(runtime, state).has_unseen_edits):
+        state.gathered = structs.replace(state.gathered, tree=None)
 
 
 async def delivery_status(runtime: Runtime, state: RunState) -> DeliveryStatus:

@@ -67,7 +67,7 @@ class RunReader:
         return describe(state)
 
     async def notice_edits(self, state: RunState) -> None:
-        """Drop a state's evidence if a person has edited the workspace since the run stopped."""
+        """Drop a state's evidence if a person has changed its files since the run stopped."""
         can_be_edited = state.isolated and not (state.over or state.status is RunStatus.ACTIVE)
         if can_be_edited and state.evidence and state.trees.get(None):
             from elsabro.api.pulling import notice_edits

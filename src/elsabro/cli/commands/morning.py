@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 import click
+from msgspec import structs
 
 from elsabro.cli.invocation import Invocation
 from elsabro.cli.parsing import command
 from elsabro.cli.terminal.progress import progress
 from elsabro.cli.views import morning as views
+from elsabro.model.views import RunSummary
+from elsabro.project import Project
 
 _SOME_LEFT = 5
 
@@ -21,13 +24,16 @@ async def review(cli: Invocation) -> None:
 
             await Review(cli, project).go_through(waiting)
         elif waiting:
-            cli.show(
-                {"runs": [one.run for one in waiting]},
-                lambda _: views.listing(cli, project, waiting),
-            )
+            runs = [await _without_stale_verdict(project, one.run) for one in waiting]
+            cli.show({"runs": runs}, lambda _: views.listing(cli, project, runs))
             return
         found = await project.report()
         cli.show({"runs": []}, lambda _: views.after_review(cli, found, reviewed=bool(waiting)))
+
+
+async def _without_stale_verdict(project: Project, run: RunSummary) -> RunSummary:
+    now = await project.status(run.id)
+    return structs.replace(run, verdict=now.verdict, evidence=now.evidence)
 
 
 @command

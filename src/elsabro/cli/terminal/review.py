@@ -74,7 +74,7 @@ class Review:
         cli, project = self._cli, self._project
         files = (await project.diff(run.id)).files
         self._print("", styled("─" * min(cli.out.columns or 100, 100), "dim"))
-        self._print(*views.card(cli, project, run, files, place))
+        self._print(*views.card(cli, project, await project.status(run.id), files, place))
         if (await project.interrupts.show(question.id)).changed_files:
             self._print(warning("Its files were edited after the checks ran."))
         self._print("")

@@ -9,7 +9,7 @@ from elsabro.cli.views.changes import stat_lines
 from elsabro.cli.views.evidence import evidence_lines
 from elsabro.cli.views.night import next_steps
 from elsabro.model.landing import Landing, Left
-from elsabro.model.night import NightReport, Standing
+from elsabro.model.night import NightReport
 from elsabro.model.views import RunSummary
 from elsabro.model.workspaces import FileChange
 from elsabro.project import Project
@@ -47,10 +47,9 @@ def card(
         yield from ("", *map(cli.out.fit, rows[:_MAX_FILES]), *more, total)
 
 
-def listing(cli: Invocation, project: Project, waiting: Sequence[Standing]) -> Iterator[Line]:
+def listing(cli: Invocation, project: Project, waiting: Sequence[RunSummary]) -> Iterator[Line]:
     """The review where no key can be pressed: each task, with the commands that answer it."""
-    for number, standing in enumerate(waiting, 1):
-        run = standing.run
+    for number, run in enumerate(waiting, 1):
         respond = ("interrupt", "respond", run.interrupts[0].id)
         commands = {
             "Diff": ("diff", run.id),

@@ -20,15 +20,14 @@ from elsabro.model.events import FilesChanged, Note
 from elsabro.model.evidence import Declarations, Flag
 from elsabro.model.ids import TreeId
 from elsabro.model.interrupts import Display, Option, Question
+from elsabro.model.text import first_few
 from elsabro.model.time import Duration
 from elsabro.model.workspaces import TAKE_IN, GitPosition
 from elsabro.workspace import git
 from elsabro.workspace.trees import shown
 
 _MOVED = "CHECKOUT_MOVED"
-_UNCHECKED = Flag(
-    "UNCHECKED", "A conflict with your checkout was resolved after the checks had run."
-)
+_MERGED_UNCHECKED = "No check has run on the work together with what changed in your checkout"
 
 
 class Delivery:
@@ -70,6 +69,7 @@ class Delivery:
                 await self._commit(final=True)
             else:
                 await keep_reverted(self._workspace)
+                await self._flag_unchecked()
 
     async def stop(self, *, over: bool) -> None:
         """Commit what is new. The workspace then stays only if the run can go on in it."""
@@ -113,8 +113,6 @@ class Delivery:
                 if merged.conflicts:
                     run.storage.keep(run, merged.ours)
                     return Unmerged(old, merged.ours, new)
-                if old != base:
-                    self._flag_unchecked()
                 await workspace.hand_over_git(self._checkout, advance=True)
                 await move_unstorable(workspace, self._checkout)
                 files = await run.storage.in_thread(
@@ -142,12 +140,19 @@ class Delivery:
             return await self._to_checkout() if edited else True
         return True
 
-    def _flag_unchecked(self) -> None:
-        """The answer to a conflict decided what the checkout got, and no check has seen that."""
-        gathered, evidence = self._run.state.gathered, self._run.state.evidence
-        if gathered and evidence and _UNCHECKED not in evidence.flags:
-            flagged = evidence.declaring(Declarations(blocked=evidence.reason, flags=[_UNCHECKED]))
-            self._run.emit(structs.replace(gathered, evidence=flagged))
+    async def _flag_unchecked(self) -> None:
+        """Flag the files in which the checkout, now that it has the work, is not as checked."""
+        run, storage = self._run, self._run.storage
+        gathered, evidence = run.state.gathered, run.state.evidence
+        if not (gathered and evidence) or evidence.verdict == "unchanged":
+            return
+        checked = await self._workspace.work_in(run.state.trees[None])
+        merged = await self._checkout.snapshot(run)
+        paths = await storage.in_thread(storage.trees.changed_files, checked, merged)
+        if paths and not any(flag.message.startswith(_MERGED_UNCHECKED) for flag in evidence.flags):
+            flags = [Flag("UNCHECKED", f"{_MERGED_UNCHECKED}: {first_few(paths)}.", paths)]
+            flagged = evidence.declaring(Declarations(blocked=evidence.reason, flags=flags))
+            run.emit(structs.replace(gathered, evidence=flagged))
 
     def _has_moved(self, start: GitPosition, now: GitPosition) -> bool:
         if now.operation or now.branch != start.branch:

@@ -86,6 +86,17 @@ class ResultBranch:
             return structs.replace(tip, commit=now, files=files, edited=True)
         return tip
 
+    def has_unseen_edits(self) -> bool:
+        """True if the user's commits have changed the branch's files since the run last saw it.
+
+        It blocks, and stores nothing.
+        """
+        record = self._runtime.store.read(lambda db: shared.get(db, *self._key, _Record))
+        if not (tip := record and self._reached(record)):
+            return False
+        (size,) = git.diff_sizes(self._checkout, [(tip.commit, f"refs/heads/{tip.name}")])
+        return bool(size and size[0])
+
     def _reached(self, record: _Record) -> Tip | None:
         if (new := record.intended) and (now := git.branch_tip(self._checkout, new.name)):
             return new if git.is_ancestor(self._checkout, new.commit, now) else record.tip
