@@ -51,7 +51,8 @@ async def notice_edits(runtime: Runtime, state: RunState) -> None:
         seen, _ = await StoredWorkspace(runtime, state).look(settings_for(runtime, state))
         if await storage.in_thread(storage.trees.changed_files, state.trees[None], seen):
             state.trees[None] = seen
-    if state.gathered and await storage.in_thread(ResultBranch(runtime, state).has_unseen_edits):
+    has_commits = await storage.in_thread(ResultBranch(runtime, state).has_unseen_edits)
+    if has_commits and state.gathered:
         state.gathered = structs.replace(state.gathered, tree=None)
 
 
