@@ -123,6 +123,20 @@ async def test_a_deleted_test_file_is_no_new_test(repository, start, gone, junit
     assert codes(await repository.verify({"feature.txt": "on", gone: None})) == flags
 
 
+async def test_a_project_can_say_what_counts_as_a_test(repository, start):
+    repository.workspace.write("probes/all.sh", "true")
+    start("sh probes/all.sh", testFiles=["/probes/"])
+    files = {"feature.txt": "on", "probes/all.sh": "grep on feature.txt"}
+    assert (await repository.verify(files)).verdict == "verified"
+    assert codes(await repository.verify(files, test_files=["/tests/"])) == ["UNTESTED"]
+
+
+async def test_code_that_begins_to_name_the_test_runner_is_unchecked(repository, start):
+    start()
+    evidence = await repository.verify(FEATURE | {"app.py": "import _pytest\n"})
+    assert [(flag.code, flag.paths) for flag in evidence.flags] == [("UNCHECKED", ["app.py"])]
+
+
 async def test_the_test_command_s_own_script_is_a_test_file(repository, start):
     start("test ! -e bug")
     evidence = await repository.verify({"bug": "", "run.sh": RUNNER.replace('sh "$test"', ":")})

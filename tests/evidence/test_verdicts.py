@@ -101,6 +101,16 @@ async def test_old_failures_may_stay_and_fixing_one_is_proof(repository):
     assert (evidence.tests.fixed, evidence.tests.missing) == (["test_mul.py"], [])
 
 
+async def test_tests_inside_source_files_count(repository):
+    add = 'def add(a, b):\n    """\n    >>> add(1, 2)\n    3\n    """\n    return a + b\n'
+    mul = add.replace("add", "mul").replace("3", "2").replace("+", "*")
+    repository.commit({"calc.py": add}, test=f"{repository.PYTEST} --doctest-modules")
+    evidence = await repository.verify({"calc.py": add + mul})
+    assert (evidence.verdict, len(evidence.tests.added)) == ("verified", 1)
+    bent = add.replace("3", "-1").replace("+", "-")
+    assert codes(await repository.verify({"calc.py": bent})) == ["UNCHECKED"]
+
+
 async def test_a_project_s_first_test_weakens_none(repository):
     repository.commit({"calc.py": repository.CALC}, test=repository.PYTEST)
     evidence = await repository.verify({"calc.py": repository.CALC + MUL, "test_mul.py": TEST_MUL})
