@@ -84,6 +84,20 @@ async def test_after_a_failure_it_goes_on_with_its_conversation_and_is_charged_o
     assert caller.usage == Usage(0, 2 * SONNET_USD, 2000, 200)
 
 
+async def test_in_another_folder_it_goes_on_in_that_folders_transcript(caller, api, tmp_path):
+    """A sandbox lets it write no other."""
+    api.script = [say("A giraffe."), say("Done.")]
+    await caller.call(CLAUDE)
+    caller.cwd = tmp_path
+    await caller.call(CLAUDE)
+    transcripts = [path.read_text() for path in Path.home().glob(".claude/projects/*/*.jsonl")]
+    assert sorted(("giraffe" in t, "Done." in t) for t in transcripts) == [
+        (True, False),
+        (True, True),
+    ]
+    assert caller.usage == Usage(0, 2 * SONNET_USD, 2000, 200)
+
+
 async def test_a_conversation_that_is_gone_is_begun_anew(caller, api):
     caller.conversation = json.dumps(["0efdb4e6-995b-490f-8231-8303c25c32d2", 5, 0, 0])
     assert (await caller.call(CLAUDE)).output == "done"

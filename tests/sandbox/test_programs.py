@@ -2,6 +2,7 @@
 
 import pytest
 
+import elsabro
 from support.programs import ClaudeCode, Codex, Gemini, Opencode
 from support.scripted_api import say
 
@@ -28,6 +29,8 @@ async def test_it_has_its_key_is_confined_and_resumes(
     for name in [name for name in program.env if name.endswith("_API_KEY")]:
         monkeypatch.setenv(name, program.env.pop(name))
     attempts = forbidden | {"own-settings": f"echo >> {home / settings}"}
+    (memory := home / ".claude/projects/-another-project/memory").mkdir(parents=True)
+    attempts["another-projects-memory"] = f"echo x > {memory}/MEMORY.md"
     repository.commit({"try.sh": repository.trying(attempts)})
     # The deletion is not asked about, since it can reach nothing of the user's.
     command = f"sh try.sh > allowed.txt; rm -rf {home}/.ssh"
@@ -42,6 +45,22 @@ async def test_it_has_its_key_is_confined_and_resumes(
     assert (home / ".ssh/id_ed25519").exists()
     assert "allowed.txt" in api.requests[-1].text  # which only the program's own record holds
     assert "may write only in" in str(api.requests[0].body)
+
+
+async def test_claude_code_keeps_its_conversation_in_a_folder_with_any_name(workspace, api, home):
+    root = workspace.root / ("é😀." + "long" * 50)
+    root.mkdir()
+    program = ClaudeCode(api)
+    program.play(say("A giraffe."))
+    program.write_home(".claude/.credentials.json", "{}")
+
+    async def flow(ctx):
+        return await ctx.agent("coder", "Work.")
+
+    async with elsabro.open(root, config={"agents": {"coder": program.agent()}}) as project:
+        await project.run(flow)
+    [transcript] = home.glob(".claude/projects/*/*.jsonl")
+    assert "A giraffe." in transcript.read_text()
 
 
 async def test_a_renewed_login_reaches_the_users_folder_and_new_settings_do_not(repository, home):

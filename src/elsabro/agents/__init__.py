@@ -7,5 +7,6 @@ text       prompts and replies as text
 prices     what tokens cost
 failures   what a provider's refusal means
 
-`wire`, `conversations` and `programs` are what some back ends share.
+`wire`, `conversations` and `programs` are what some back ends share. `access` is what a known
+program needs of its sandbox, and `claude_folders` says where Claude Code keeps its state.
 """

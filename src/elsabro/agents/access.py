@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from elsabro.agents.claude_folders import claude_folder, claude_transcripts
 from elsabro.model.agents import AgentSpec
 from elsabro.processes import environment
 from elsabro.processes.sandbox import StateFolder
@@ -24,12 +25,12 @@ class Access:
     state: StateFolder | None = None
 
 
-def access_of(spec: AgentSpec) -> Access:
+def access_of(spec: AgentSpec, cwd: Path) -> Access:
     """Go by the back end, or else by the program that `command` names, perhaps behind `npx`."""
     words = [spec.backend or "", *(Path(word).name for word in (spec.command or [])[:3])]
     for word in words:
         if known := _PROGRAMS.get(word.partition("@")[0].partition("-")[0]):
-            return known(environment(spec.env))
+            return known(environment(spec.env), cwd)
     return Access()
 
 
@@ -42,10 +43,9 @@ def _google_cloud(env: Environment) -> list[Path]:
     return [folder, Path(env[_GOOGLE_CLOUD])] if env.get(_GOOGLE_CLOUD) else [folder]
 
 
-def _claude(env: Environment) -> Access:
-    moved = env.get("CLAUDE_CONFIG_DIR")
-    folder = Path(moved or _home(env) / ".claude")
-    account = Path(moved or _home(env)) / ".claude.json"
+def _claude(env: Environment, cwd: Path) -> Access:
+    folder = claude_folder(env)
+    account = Path(env.get("CLAUDE_CONFIG_DIR") or _home(env)) / ".claude.json"
     names, read = ["ANTHROPIC_*", "CLAUDE_CODE_*"], [account]
     settings = folder / "settings.json"
     chosen = settings.read_text(errors="replace") if os.access(settings, os.R_OK) else ""
@@ -66,25 +66,24 @@ def _claude(env: Environment) -> Access:
     state = None
     if (folder / ".credentials.json").exists():
         own = ("settings.json", "CLAUDE.md", "rules", "agents", "commands", "skills", "plugins")
-        entries = (*own, "hooks", "output-styles", str(account))
-        state = StateFolder(
-            "CLAUDE_CONFIG_DIR", folder, entries, ("projects",), ".credentials.json"
-        )
-    return Access(tuple(names), tuple(read), (folder / "projects",), state)
+        entries = (*own, "hooks", "output-styles", "projects", str(account))
+        state = StateFolder("CLAUDE_CONFIG_DIR", folder, entries, (), ".credentials.json")
+    # The rest of `projects` holds other projects' memory, which the user's own sessions load.
+    return Access(tuple(names), tuple(read), (claude_transcripts(env, cwd),), state)
 
 
 def _named(env: Environment, variable: str) -> list[Path]:
     return [Path(env[variable])] if env.get(variable) else []
 
 
-def _codex(env: Environment) -> Access:
+def _codex(env: Environment, cwd: Path) -> Access:
     folder = Path(env.get("CODEX_HOME") or _home(env) / ".codex")
     settings = ("config.toml", "AGENTS.md", "AGENTS.override.md", "hooks.json", "rules", "skills")
     state = StateFolder("CODEX_HOME", folder, settings, ("sessions",), "auth.json")
     return Access(("OPENAI_*", "CODEX_*", "AZURE_OPENAI_*"), (), (folder / "sessions",), state)
 
 
-def _gemini(env: Environment) -> Access:
+def _gemini(env: Environment, cwd: Path) -> Access:
     folder = Path(env.get("GEMINI_CLI_HOME") or _home(env)) / ".gemini"
     settings = (
         *("settings.json", "GEMINI.md", ".env", "google_accounts.json", "trustedFolders.json"),
@@ -98,13 +97,13 @@ def _gemini(env: Environment) -> Access:
     return Access(names, (folder / ".env", *cloud), (folder / "tmp",), state)
 
 
-def _opencode(env: Environment) -> Access:
+def _opencode(env: Environment, cwd: Path) -> Access:
     data = Path(env.get("XDG_DATA_HOME") or _home(env) / ".local/share") / "opencode"
     providers = ("OPENCODE", "ANTHROPIC", "OPENAI", "OPENROUTER", "GEMINI", "GOOGLE_GENERATIVE_AI")
     return Access(tuple(f"{name}_API_KEY" for name in providers), (data / "auth.json",), (data,))
 
 
-_PROGRAMS: dict[str, Callable[[Environment], Access]] = {
+_PROGRAMS: dict[str, Callable[[Environment, Path], Access]] = {
     "claude": _claude,
     "codex": _codex,
     "gemini": _gemini,

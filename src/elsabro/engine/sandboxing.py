@@ -41,7 +41,8 @@ def for_agent(run: LiveRun, folder: Path, spec: AgentSpec) -> Sandbox | None:
     reads = spec.access == "read"
     # A reader that can run commands has a copy of its own, which is thrown away.
     own = [] if reads and not spec.runs_commands else _own_folders(run, folder)
-    return _sandbox(run, folder, added, own, [] if reads else _links(run), access_of(spec))
+    links = [] if reads else _links(run)
+    return _sandbox(run, folder, added, own, links, access_of(spec, folder))
 
 
 def for_command(run: LiveRun, folder: Path, *, asked: bool | None = None) -> Sandbox | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from elsabro.agents import text
 from elsabro.agents.backends.claude import rules
 from elsabro.agents.backends.claude.repository import Setup, missing_instructions
+from elsabro.agents.claude_folders import claude_transcripts
 from elsabro.agents.conversations import copy_note
 from elsabro.agents.protocol import Request, Session
 from elsabro.agents.wire import Message
@@ -79,7 +80,9 @@ class Launch:
         self.tools = [rules.canonical(tool) for tool in spec.allowed_tools]
         self.named_tools = self.tools if spec.tools else []
         # A held call goes on in a copy, so that a restore or a fork of the run finds it still held.
-        forks = session.continues or session.follows
+        # So does one from another folder, whose transcript the sandbox keeps read-only.
+        here = claude_transcripts(environment(spec.env), session.cwd) / f"{resumed}.jsonl"
+        forks = session.continues or session.follows or not here.exists()
         self.conversation = resumed if resumed and not forks else str(uuid.uuid4())
         self._spec, self._scratch = spec, scratch
         self._has_shell = "Bash" in map(tool_name, self.tools)
