@@ -1,5 +1,6 @@
 """What the default sandbox refuses, and the settings that change that."""
 
+import json
 import os
 import subprocess
 import sys
@@ -187,6 +188,16 @@ async def test_must_pass_is_confined(repository, home):
     node = WORK | {"mustPass": {"run": f"! touch {home}/new"}}
     run = await repository.flow([node], {"agents": {"coder": repository.agent("echo ok")}})
     assert (run.status, (home / "new").exists()) == ("COMPLETE", False)
+
+
+async def test_a_swarms_evaluating_command_is_confined(repository, home):
+    solution = {"type": "solution", "data": f"touch {home}/new; echo 0.9", "quality": 0}
+    agents = {"coder": repository.agent(f"echo '{json.dumps(solution)}'")}
+    swarm = {"agents": {"count": 1, "agentType": "coder"}, "evaluator": {"command": ["sh"]}}
+    node = {"id": "team", "type": "collab", "pattern": "swarm", "task": "Solve.", "config": swarm}
+    run = await repository.flow([node], {"agents": agents})
+    assert run.output["last"]["metrics"]["solutionQuality"] == 0.9
+    assert not (home / "new").exists()
 
 
 def test_a_temporary_folder_goes_when_its_owner_is_killed(repository, workspace, home):
