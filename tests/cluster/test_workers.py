@@ -67,8 +67,15 @@ async def lazy(ctx, ledger: str):
     import late
 
     print("Imported", late.NAME)
-    assert os.getcwd() == str(ctx.cwd) == os.path.dirname(late.__file__)
+    assert os.getcwd() == str(ctx.cwd) != os.path.dirname(late.__file__)
     return late.NAME, os.getpid()
+
+async def trusting(ctx):
+    said = await ctx.agent("coder", "Work.")
+    await ctx.ask(elsabro.Approval())
+    import late
+
+    return [*said.split(), late.NAME, (await ctx.agent("LATER".lower(), "Work.")).strip()]
 
 async def crashing(ctx):
     await ctx.step(os._exit, 1)
@@ -290,6 +297,30 @@ async def test_a_worker_verifies_with_the_dependencies_of_the_set_up(cluster, wo
     async with elsabro.open(workspace.root) as project:
         run = await project.run("flow.json", remote=True)
     assert run.verdict == "verified", run.error or run.evidence
+
+
+async def test_on_a_worker_an_agent_is_confined_and_what_it_writes_is_not_loaded(
+    no_user_settings, cluster, workspace, tmp_path
+):
+    key = tmp_path / "machine0-home/.ssh/id_ed25519"
+    key.parent.mkdir(parents=True)
+    key.write_text("made up")
+    script = f"""
+        cat {key} || echo hidden; touch {key.parent.parent}/new || echo refused
+        echo 'NAME = "edited"' > late.py; echo 'raise SystemExit' >> flows.py
+        sed -i.old s/original/edited/ .planning/agents/later.md
+    """
+    coder = {"command": ["sh", "-c", script], "protocol": "text"}
+    workspace.configure(cluster=cluster.settings, agents={"coder": coder})
+    workspace.write("late.py", "NAME = 'original'")
+    later = "---\ncommand: [echo, original]\nprotocol: text\n---\n"
+    workspace.write(".planning/agents/later.md", later)
+    cluster.add_workers(1)
+    async with elsabro.open(workspace.root) as project:
+        paused = await project.run("flows.py:trusting", remote=True)
+        await project.respond(paused.interrupts[0].id, "approve")
+        run = await project.join(paused.id)
+    assert run.output == ["hidden", "refused", "original", "original"], run.error
 
 
 async def test_a_run_with_python_code_has_a_process_that_is_tied_to_its_worker(

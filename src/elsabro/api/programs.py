@@ -158,7 +158,7 @@ class Programs:
                 f"{source.name} is defined inside a function, so this process cannot import it.",
                 "Move it to the top of its module, or call `project.validate(flow)` with it first.",
             )
-        return callables.load(source.ref, self._runtime.root)
+        return callables.load(source.ref, self._runtime.definitions)
 
 
 def _own_config(source: Source) -> dict[str, Any]:

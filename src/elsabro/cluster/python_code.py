@@ -1,4 +1,4 @@
-"""Telling from a run's source whether it may import Python code from its workspace."""
+"""Telling from a run's source whether it may import the project's Python code."""
 
 import msgspec
 

@@ -46,7 +46,9 @@ class Runtime:
     ) -> None:
         self.store = store
         self.root = root
-        """Where flows, agents and functions are found."""
+        """The project's folder. On a worker it is the run's workspace."""
+        self.definitions = root
+        """Where a run finds its functions and agent files, which its agents must not change."""
         self.config = config
         self.settings = parse_settings(config)
         """The project's settings. Each run has its own."""
@@ -82,10 +84,11 @@ class Runtime:
         return self._worker_sites or Sites.of_checkout(self.checkout.path)
 
     def on_worker(self, sites: "Sites", run_id: RunId) -> "Runtime":
-        """This runtime for a run on a worker, which finds its code and agents in its workspace."""
+        """This runtime for a run on a worker, whose workspace stands in for the project."""
         self.become_owner()
         view = copy.copy(self)
-        view.root, view._worker_sites = sites.site(run_id, ROOT).path, sites
+        view.root = view.definitions = sites.site(run_id, ROOT).path
+        view._worker_sites = sites
         return view
 
     def part(self, kind: Callable[["Runtime"], T]) -> T:

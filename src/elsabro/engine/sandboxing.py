@@ -35,6 +35,13 @@ def require_if_unattended(source: Source, settings: Settings) -> None:
         raise BadInput("SANDBOX_UNAVAILABLE", why, hint)
 
 
+def is_wanted(run: LiveRun, own: bool | SandboxSettings | None = None) -> bool:
+    """False if the run has turned the sandbox off, or an agent or node has with its `own` key."""
+    if not run.state.workspace.has_sandbox or run.state.source.autonomy.no_sandbox:
+        return False
+    return (run.settings.sandbox if own is None else own) is not False
+
+
 def for_agent(run: LiveRun, folder: Path, spec: AgentSpec) -> Sandbox | None:
     if spec.backend in ("model", "python") or not (added := _settings(run, spec.sandbox)):
         return None
@@ -64,9 +71,7 @@ def _places(run: LiveRun, names: tuple[str, ...]) -> list[Path]:
 def _settings(run: LiveRun, own: bool | SandboxSettings | None) -> SandboxSettings | None:
     """The settings with an agent's or a node's `own`, or None if there is to be no sandbox."""
     state, general = run.state, run.settings.sandbox
-    if not state.workspace.has_sandbox or state.source.autonomy.no_sandbox:
-        return None
-    if (general if own is None else own) is False:
+    if not is_wanted(run, own):
         return None
     if why := why_unavailable():
         require_if_unattended(state.source, run.settings)

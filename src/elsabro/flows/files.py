@@ -65,7 +65,7 @@ def check_ready(source: Source, runtime: Runtime) -> None:
             elif isinstance(node, Python):
                 functions.add(part.links[node.call])
     for ref in functions:
-        callables.load(ref, runtime.root)
+        callables.load(ref, runtime.definitions)
     check_agents(source, runtime, callers)
 
 

@@ -98,7 +98,7 @@ def failure(result: CollabResult) -> ElsabroError:
 
 def _open(pattern: str | PatternFunction, task: str, config: Mapping[str, Any]) -> Catalog:
     scope = current()
-    settings, root = scope.run.settings, scope.run.runtime.root
+    settings, root = scope.run.settings, scope.run.runtime.definitions
     check_task(task)
     check(pattern, config, settings, root)
     scope.options = replace(scope.options, listed=False)  # a seat's name is no node's id

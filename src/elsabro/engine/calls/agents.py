@@ -18,7 +18,8 @@ class RunAgents:
     """What one run's calls share: its agents, their back ends and the budget reservations."""
 
     def __init__(self, run: LiveRun) -> None:
-        self.registry = Registry(run.runtime.root, run.settings, run.state.source.default_agent)
+        default = run.state.source.default_agent
+        self.registry = Registry(run.runtime.definitions, run.settings, default)
         self.backends: dict[str, Backend] = {}
         self.reservations = Reservations()
 
@@ -48,7 +49,7 @@ def check_agents(source: Source, runtime: Runtime, callers: Mapping[str, set[str
         if not (
             test_double and all(test_double.backend(name, n) for n in callers.get(name, [None]))
         ):
-            backend_for(spec).check(name, spec, runtime.root)
+            _checked_backend(name, spec, runtime)
 
 
 def backend_of(name: str, spec: AgentSpec) -> Backend:
@@ -59,7 +60,12 @@ def backend_of(name: str, spec: AgentSpec) -> Backend:
         return scripted
     backends = agents_of(scope.run).backends
     if name not in backends:
-        backend = backend_for(spec)
-        backend.check(name, spec, runtime.root)
-        backends[name] = backend
+        backends[name] = _checked_backend(name, spec, runtime)
     return backends[name]
+
+
+def _checked_backend(name: str, spec: AgentSpec, runtime: Runtime) -> Backend:
+    """The check of a Python agent loads its function. Other agents run in the sandbox."""
+    backend = backend_for(spec)
+    backend.check(name, spec, runtime.definitions if spec.call else runtime.root)
+    return backend

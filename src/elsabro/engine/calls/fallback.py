@@ -176,7 +176,7 @@ class _Fallbacks:
 async def _function(reference: str, job: Job) -> Json:
     """Call the function of a `simplified` strategy with the request, as a `python` agent is."""
     scope = current()
-    function = callables.load(reference, scope.run.runtime.root)
+    function = callables.load(reference, scope.run.runtime.definitions)
     # What a script or a stub says of the node is meant for its agent, and not for this function.
     node, scope.node = scope.node, reference
     try:

@@ -34,7 +34,7 @@ class Program:
 
     def function(self, ref: str) -> Callable[..., Any]:
         if ref not in self._functions:
-            self._functions[ref] = callables.load(ref, self.run.runtime.root)
+            self._functions[ref] = callables.load(ref, self.run.runtime.definitions)
         return self._functions[ref]
 
 
