@@ -50,6 +50,8 @@ class Secrets:
         self.answers: frozenset[str] = frozenset()
         self.values: frozenset[str] = frozenset()
         """The secrets of all three kinds."""
+        self.flow_has_placeholders = False
+        """True once the flow has been handed a command's or function's result that holds one."""
         self._variables: dict[str, str] = {}
         """For each value, the name that stands for it."""
         self._is_public: Callable[[str], bool] = lambda secret: False
@@ -121,6 +123,8 @@ class Secrets:
     def placeholders_in(self, value: object) -> set[str]:
         """The variables whose placeholders a value holds."""
         data = serialized(value) if self._variables else b""
+        if b"[secret:" not in data:
+            return set()
         return {name for name in self._variables.values() if os.fsencode(_mark(name)) in data}
 
     def value_of(self, name: str) -> str | None:

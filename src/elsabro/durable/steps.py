@@ -146,6 +146,9 @@ async def await_cancellation(run: Run, key: str) -> None:
 
 def outcome(scope: Scope, settled: Step, cause: BaseException | None = None) -> Json:
     """Return the output of a settled step, or raise its error."""
+    secrets = scope.run.secrets
+    if settled.kind in _OWN_CODE and secrets.placeholders_in(settled.output):
+        secrets.flow_has_placeholders = True
     if settled.error is not None:
         error = ElsabroError.from_info(settled.error, settled.output)
         error.origins = (settled.key,)
@@ -157,9 +160,15 @@ def outcome(scope: Scope, settled: Step, cause: BaseException | None = None) -> 
 def _refuse_redacted(run: Run, name: str, request: Any) -> None:
     """Raise if a request holds a placeholder from the result of a command or a function.
 
-    The step would take it for the secret, and might write it over the only copy.
+    The step would take it for the secret, and might write it over the only copy. A function
+    may also find one in a global, its closure or its `self`.
     """
-    if not (given := run.secrets.placeholders_in(request)):
+    given = run.secrets.placeholders_in(request)
+    if run.secrets.flow_has_placeholders:
+        from elsabro.durable.reachable import reachable_texts
+
+        given |= run.secrets.placeholders_in([*reachable_texts(request)])
+    if not given:
         return
     for earlier in run.state.steps.values():
         if earlier.kind not in _OWN_CODE:

@@ -24,7 +24,7 @@ def agents_named(flow: Callable[..., Any]) -> dict[str, int]:
     ctx, found = next(iter(inspect.signature(flow).parameters)), {}
     for function in _reachable(flow):
         near = function.__globals__ is inspect.unwrap(flow).__globals__
-        if near and "agent" in _names_in(function.__code__):
+        if near and "agent" in names_in(function.__code__):
             with suppress(OSError, SyntaxError):  # it has no source, or that is being edited
                 tree, offset = _parsed(function)
                 for node in ast.walk(tree):
@@ -44,7 +44,7 @@ def may_call_others(flow: Callable[..., Any]) -> bool:
     for function in _reachable(flow):
         if inspect.iscoroutinefunction(function) and _imports_unread_code(function.__code__):
             return True
-        if _CALLS.isdisjoint(_names_in(function.__code__)):
+        if _CALLS.isdisjoint(names_in(function.__code__)):
             continue
         try:
             nodes = list(ast.walk(_parsed(function)[0]))
@@ -59,7 +59,7 @@ def may_call_others(flow: Callable[..., Any]) -> bool:
 def may_discard(function: Callable[..., Any]) -> bool:
     """True if a branch's function, or one that it leads to, may call `ctx.discard`."""
     reached = (f for first in _functions_in(function, set()) for f in _reachable(first))
-    return any(_discards(f) for f in reached if "discard" in _names_in(f.__code__))
+    return any(_discards(f) for f in reached if "discard" in names_in(f.__code__))
 
 
 def _discards(function: FunctionType) -> bool:
@@ -87,11 +87,7 @@ def _reachable(flow: Callable[..., Any]) -> list[FunctionType]:
     first = inspect.unwrap(flow)
     found = [first]
     for function in found:
-        names = set(_names_in(function.__code__))
-        values = [*map(function.__globals__.get, names), *(function.__defaults__ or ())]
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # it has not been assigned yet
-                values.append(cell.cell_contents)
+        names, values = set(names_in(function.__code__)), values_named_by(function)
         for other in (f for value in values for f in _functions_in(value, names)):
             ours = other.__module__.partition(".")[0] in ("elsabro", *sys.stdlib_module_names)
             near = other.__globals__ is first.__globals__
@@ -100,9 +96,19 @@ def _reachable(flow: Callable[..., Any]) -> list[FunctionType]:
     return found
 
 
+def values_named_by(function: FunctionType) -> list[object]:
+    """The globals that a function names, its defaults, and what its closure holds."""
+    values = [*map(function.__globals__.get, set(names_in(function.__code__)))]
+    values += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it has not been assigned yet
+            values.append(cell.cell_contents)
+    return values
+
+
 def _may_take_ctx(function: FunctionType) -> bool:
     """A plain function counts if it may return an agent call for the flow to await."""
-    calls = not _CALLS.isdisjoint(_names_in(function.__code__))
+    calls = not _CALLS.isdisjoint(names_in(function.__code__))
     return calls or inspect.iscoroutinefunction(function)
 
 
@@ -132,11 +138,11 @@ def _imports_unread_code(code: CodeType) -> bool:
     return any(module.partition(".")[0] not in known for module in modules)
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _names_in(inner)
+            yield from names_in(inner)
 
 
 def _parsed(function: Callable[..., Any]) -> tuple[ast.AST, int]:
