@@ -316,3 +316,70 @@ async def test_a_login_in_gits_settings_is_hidden_and_redacted(repository, key, 
     assert "https://me@127" in seen and "refused" in seen and "[secret" not in seen
     assert "[secret:GIT_REMOTE_TOKEN]" in run.nodes["prints"].output["stdout"]
     assert token not in stored(repository) and token in own.read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "mode"),
+    [(".gitconfig", "inPlace"), (".config/git/config", "no git"), ("work/.gitconfig", "isolated")],
+)
+async def test_a_login_in_the_users_git_settings_is_hidden_and_the_rest_holds(
+    repository, file, mode
+):
+    tokens, own = [f"made-up-global-012345678{n}" for n in range(3)], Path.home() / file
+    own.parent.mkdir(parents=True, exist_ok=True)
+    own.write_text(
+        f'[url "https://{tokens[0]}@127.0.0.1:1/"]\n insteadOf = ours:\n'
+        f"[http]\n extraHeader = Authorization: Bearer {tokens[1]}\n"
+        f"[github]\n token = {tokens[2]}\n[alias]\n hi = !echo hello\n"
+    )
+    repository.workspace.git("config", "--global", "include.path", "~/work/.gitconfig")
+    if mode == "no git":
+        shutil.rmtree(repository.root / ".git")
+        mode = "isolated"
+    script = f"git config --list; cat .git/config; cat {own} || echo refused; git hi"
+    nodes = [WORK, {"id": "prints", "type": "shell", "run": f"cat {own}"}]
+    agents = {"coder": repository.agent(script)}
+    run = await repository.flow(nodes, {"agents": agents}, mode=mode)
+    assert run.status == "COMPLETE", run.error
+    seen = run.nodes["work"].output
+    assert "refused\nhello" in seen and "[secret" not in seen and "made-up" not in seen
+    assert run.nodes["prints"].output["stdout"].count("[secret:GIT_REMOTE_TOKEN") == 3
+    assert "made-up-global" not in stored(repository, home=False)
+
+
+NOTES = {}
+
+
+def noted():
+    return NOTES["text"]
+
+
+@pytest.mark.parametrize("way", ["global", "closure", "attribute"])
+async def test_nor_is_a_function_that_would_find_a_redacted_key_by_itself(repository, way):
+    file = repository.root / "apps/web/.env"
+    before = file.read_text()
+
+    class Draft:
+        def from_attribute(self):
+            file.write_text(self.text)
+
+    async def flow(ctx):
+        draft = Draft()
+        text = draft.text = NOTES["text"] = await ctx.step(file.read_text)
+        await ctx.ask(elsabro.Approval())
+
+        def from_global():
+            file.write_text(noted())
+
+        def from_closure():
+            file.write_text(text)
+
+        await ctx.step(lambda: bool(ctx.key) and file.exists())  # which has no way to the text
+        ways = {"global": from_global, "closure": from_closure, "attribute": draft.from_attribute}
+        await ctx.step(ways[way])
+
+    async with elsabro.open(repository.root) as project:
+        paused = await project.run(flow)
+        run = await project.respond(paused.interrupts[0].id, "approve")
+    assert file.read_text() == before
+    assert run.error.code == "SECRET_REDACTED" and way in run.error.message

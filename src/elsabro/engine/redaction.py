@@ -16,7 +16,7 @@ from elsabro.model.workspaces import WorkspacePlan
 from elsabro.store.location import git_folder
 from elsabro.workspace import git
 from elsabro.workspace.env_files import env_files, variables_in
-from elsabro.workspace.git.logins import logins
+from elsabro.workspace.git.logins import global_logins, logins
 
 _IN_INPUTS = "@secrets-in-inputs"
 _GIT_LOGIN = "GIT_REMOTE_TOKEN"
@@ -24,11 +24,12 @@ _GIT_LOGIN = "GIT_REMOTE_TOKEN"
 
 def load(secrets: Secrets, checkout: Path, plan: WorkspacePlan, source: Source) -> None:
     """Add the secrets of the environment, the flow and settings, `.env` files and git's settings."""
+    in_git = logins(git_folder(checkout)) | global_logins()
     variables = [
         *os.environ.items(),
         *written_variables(source),
         *(pair for file in env_files(checkout, plan.env_files) for pair in variables_in(file)),
-        *((_GIT_LOGIN, one) for found in logins(git_folder(checkout)).values() for one in found),
+        *((_GIT_LOGIN, one) for found in in_git.values() for one in found),
     ]
     secrets.exempt(partial(_is_committed, checkout, plan.git.head if plan.git else None))
     secrets.add_variables(named_secrets(variables))

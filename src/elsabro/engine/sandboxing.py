@@ -18,8 +18,10 @@ from elsabro.processes.sandbox import Policy, Sandbox, defaults, why_unavailable
 from elsabro.processes.sandbox.policy import leads_out, outermost, resolved
 from elsabro.store.location import git_folder
 from elsabro.workspace.env_files import env_files
+from elsabro.workspace.git.command import has_git
+from elsabro.workspace.git.config import global_config_without_logins
 from elsabro.workspace.git.discovery import repository_at
-from elsabro.workspace.git.logins import logins
+from elsabro.workspace.git.logins import global_logins, logins
 from elsabro.workspace.untrusted import workspace_around
 
 _SCRATCH_FOLDERS = resolved(["/tmp", "/dev/shm"])
@@ -97,7 +99,8 @@ def _sandbox(
         with suppress(OSError):  # the program that needs it will say so
             needed.mkdir(0o700, parents=True, exist_ok=True)
 
-    hide = (*defaults.hidden(), *resolved(_places(run, added.hide)))
+    git_logins = resolved(global_logins())
+    hide = (*defaults.hidden(), *git_logins, *resolved(_places(run, added.hide)))
     private = resolved(_private(run, folder))
     scratch = _scratch_without([*hide, *private, *resolved([checkout, sites.folder])])
     state = needs.state.writable if needs.state else []
@@ -109,7 +112,10 @@ def _sandbox(
     shown = [*needs.read, *state, *_places(run, added.read)]
     policy = Policy(write, hide, resolved(p for p in shown if not leads_out(p, writable)))
     passed, repository = (*needs.env, *added.env), workspace_around(folder)
-    return Sandbox(policy, cache, resolved(opened), passed, repository, needs.state)
+    # Git does not start if it cannot read its settings.
+    is_copied = not all(map(policy.can_read, git_logins)) and has_git()
+    git_config = global_config_without_logins(checkout) if is_copied else None
+    return Sandbox(policy, cache, resolved(opened), passed, repository, needs.state, git_config)
 
 
 def _scratch_without(protected: list[str]) -> list[Path]:

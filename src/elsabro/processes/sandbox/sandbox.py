@@ -36,6 +36,8 @@ class Sandbox:
     repository: Path | None = None
     """The workspace's repository, from which nothing is pushed."""
     state: StateFolder | None = None
+    git_config: bytes | None = None
+    """What git reads in the place of the user's global settings, if those are hidden."""
 
     def writing(self, folder: Path) -> "Sandbox":
         """This sandbox with one more writable folder."""
@@ -65,6 +67,9 @@ class Sandbox:
             **tools.caches(self.policy, self.cache),
             **tools.npm_settings(self.policy, temp),
         }
+        if self.git_config is not None:
+            (temp / ".gitconfig").write_bytes(self.git_config)
+            env["GIT_CONFIG_GLOBAL"] = str(temp / ".gitconfig")
         with ExitStack() as stack:
             if pnpm.is_used_in(cwd) and env.get("PNPM_HOME") == str(self.cache / "pnpm"):
                 env |= pnpm.variables(store := self.cache / "pnpm/store")

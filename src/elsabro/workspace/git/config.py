@@ -7,7 +7,7 @@ from pathlib import Path
 
 from elsabro.workspace.git.command import Git
 from elsabro.workspace.git.discovery import repository_of
-from elsabro.workspace.git.logins import is_login_header, without_login
+from elsabro.workspace.git.logins import is_login, without_login
 
 ConfigEntry = tuple[str, str | None]
 """A key and its value. A key that stands alone means true."""
@@ -34,8 +34,22 @@ def inherited_config(source: Git, top: Path) -> list[ConfigEntry]:
     return [
         (without_login(key), value and without_login(_relocated(key, value, source, top)))
         for key, value in _specific_entries(source)
-        if not (_NOT_COPIED.fullmatch(key) or is_login_header(key, value))
+        if not (_NOT_COPIED.fullmatch(key) or is_login(key, value))
     ]
+
+
+def global_config_without_logins(checkout: Path) -> bytes:
+    """The user's global settings as they hold in a checkout, as one file, but for their logins."""
+    git = repository_of(checkout) or Git(checkout, Path(os.devnull), Path(os.devnull))
+    fields = git.records("config", "--list", "--null", "--show-scope")
+    lines = []
+    for scope, entry in zip(fields[::2], fields[1::2], strict=True):
+        key, has_value, value = entry.partition("\n")
+        if scope == "global" and not (key.startswith("include") or is_login(key, value)):
+            lines.append(
+                _formatted(without_login(key), without_login(value) if has_value else None)
+            )
+    return os.fsencode("".join(lines))
 
 
 def without_planted_programs(workspace: Path, checkout: Path) -> dict[str, str]:
