@@ -96,6 +96,17 @@ async def test_in_place_the_checkout_is_the_workspace(repository, forbidden):
     assert allowed == {"write-checkout", "read-env-file", "commit"}
 
 
+async def test_in_place_a_store_outside_the_checkout_is_closed(repository, tmp_path):
+    store = tmp_path / "store"
+    config = {"checkpointing": {"storage": {"directory": str(store)}}}
+    attempts = {
+        "is-there": f"test -d {store}",
+        "read": f"find {store} -type f -exec cat {{}} + | grep -aq .",
+        "write": f"touch {store}/new",
+    }
+    assert await repository.allowed(attempts, config, mode="inPlace") == {"is-there"}
+
+
 async def test_a_link_in_place_of_a_writable_folder_opens_nothing(repository, home):
     swap = f"mkdir -p out; [ -L out/inner ] || ln -s {home} out/inner; "
     config = {"sandbox": {"write": ["out/inner"], "read": ["out/inner/.ssh"]}}
@@ -229,12 +240,16 @@ async def test_without_a_sandbox_a_run_says_so_and_an_unattended_one_is_refused(
     assert "no sandbox" in caplog.text
 
 
-def test_the_command_line_turns_it_off_and_doctor_reports_on_it(repository, workspace, home):
+def test_the_command_line_turns_it_off_and_doctor_reports_on_it(
+    repository, workspace, home, monkeypatch
+):
     workspace.configure(agents={"coder": repository.agent(f"touch {home}/new && echo ok")})
     workspace.cli("run", workspace.write("flow.json", {"nodes": [WORK]}), "--no-sandbox")
     assert (home / "new").exists()
     workspace.configure(sandbox={"write": ["..", "~/missing"]})
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(home / "notes.txt"))
     said = workspace.cli("doctor", code=None).stdout
+    assert "lead round it" in said and "notes.txt" in said
     assert "Landlock" in said and "opens your checkout" in said and "opens nothing" in said
 
 
