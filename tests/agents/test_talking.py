@@ -3,13 +3,15 @@
 import asyncio
 import json
 import sys
+from contextlib import suppress
 
 import pytest
 
 import elsabro
 from elsabro.agents.backends.command import CommandBackend
-from elsabro.agents.protocol import Interactive
-from elsabro.model.errors import BadInput, Conflict
+from elsabro.agents.failures import failure
+from elsabro.agents.protocol import Interactive, Reply
+from elsabro.model.errors import BadInput, Conflict, ElsabroError
 from support.backends import sh
 
 ECHO = {"command": ["cat"], "protocol": "text", "access": "read"}
@@ -72,6 +74,39 @@ async def test_a_message_outlives_a_fallback_a_failure_and_a_restore(workspace, 
     run = await project.resume(run.id, from_node="one")
     run = await answered(await project.respond(run.interrupts[0].id, "confirm"))
     assert run.nodes["one"].output.count("Keep the alias.") == 1
+
+
+async def test_a_node_that_is_tried_again_hears_its_messages_again(workspace, project, tmp_path):
+    call = {"id": "work", "type": "agent", "agent": "a", "prompt": "Go."}
+    fails_once = {"id": "test", "type": "shell", "run": f"! mkdir {tmp_path / 'tried'}"}
+    retry = {"attempts": 2, "maxDelay": 1}
+    block = {"id": "block", "type": "phase", "retry": retry, "nodes": [call, fails_once]}
+    run = await project.run(flow(workspace, ECHO, GATE, block))
+    await project.tell(run.id, "Keep the alias.")
+    run = await project.respond(run.interrupts[0].id, "confirm")
+    assert run.nodes["work"].output.count("Keep the alias.") == 1
+    assert "alias" not in run.nodes["one"].output and run.remarks == []
+
+
+async def test_a_python_flow_that_repeats_a_failed_call_repeats_its_messages(
+    workspace, monkeypatch
+):
+    async def call(self, spec, request, session):
+        if request.prompt == "Fail.":
+            await project.tell(project.newest(), "Keep the alias.")
+            session.inbox.acknowledge(await session.inbox.receive())
+            raise failure("a", "INVALID_REQUEST", "no.")
+        return Reply(request.prompt)
+
+    async def job(ctx):
+        with suppress(ElsabroError):
+            await ctx.agent("a", "Fail.")
+        return [await ctx.agent("a", prompt) for prompt in ("Again.", "Something else.")]
+
+    monkeypatch.setattr(CommandBackend, "call", call)
+    async with elsabro.open(workspace.root, config={"agents": {"a": ECHO}}) as project:
+        again, other = (await project.run(job)).output
+    assert again.endswith("Keep the alias.") and other == "Something else."
 
 
 async def test_a_key_in_a_message_is_not_stored(workspace, project, monkeypatch):

@@ -9,7 +9,10 @@ from elsabro.engine.run import LiveRun
 from elsabro.engine.scope import Scope
 from elsabro.model.agents import Message
 from elsabro.model.events import Note
-from elsabro.model.keys import lineage, parent_of
+from elsabro.model.keys import StepKey, lineage, parent_of
+from elsabro.model.state import RunState
+from elsabro.model.status import SUCCEEDED
+from elsabro.model.views import node_around
 from elsabro.store import messages
 
 _POLL_SECONDS = 0.2
@@ -25,11 +28,28 @@ def _heard_by(run: LiveRun, call: str) -> durable.Memo[dict[str, str]]:
     return run.memo(f"{call}/@heard", dict[str, str])
 
 
+def _is_due_again(state: RunState, message: Message, call: str) -> bool:
+    """True if `call` is another try at one that got the message, as after a `retry` or a route back.
+
+    In a Python flow unrelated calls share a name, so there the last try must not have succeeded.
+    """
+    tries = [earlier for earlier in message.calls if _names(earlier) == _names(call)]
+    if not tries:
+        return False
+    node = node_around(state, tries[-1])
+    return bool(state.source.outline) or node is None or node.status not in SUCCEEDED
+
+
+def _names(key: str) -> list[str]:
+    return [segment.name for segment in StepKey(key).segments]
+
+
 class Inbox:
     """One attempt's view of its run's messages.
 
-    It gets those that no agent had got when it began, and all that come while it runs. Those that
-    have reached its call are repeated in the prompt of every later attempt, a fallback's too.
+    It gets those that no agent had got when it began, those of its node's earlier tries, and all
+    that come while it runs. Those that have reached its call are repeated in the prompt of every
+    later attempt, a fallback's too.
     """
 
     def __init__(self, scope: Scope, agent: str) -> None:
@@ -42,7 +62,8 @@ class Inbox:
         self._handed = set(self._heard.get() or ()) | {
             message.id
             for message in self._stored.values()
-            if self._call not in message.calls and is_delivered(scope.run, message)
+            if is_delivered(scope.run, message)
+            and not _is_due_again(scope.run.state, message, self._call)
         }
         self._in_prompt: list[str] = []
 
