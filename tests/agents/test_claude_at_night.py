@@ -13,6 +13,7 @@ import pytest
 
 from support import eventually
 from support.backends import alive
+from support.programs import ClaudeCode, Codex
 from support.scripted_api import SONNET_USD, Fault, Turn, say, tool
 
 WORK = {"id": "work", "type": "agent", "agent": "coder", "prompt": "Do the work."}
@@ -116,6 +117,30 @@ async def test_eight_endless_calls_stop_at_the_budget_also_across_a_kill(workspa
     assert before < len(api.requests) and limit - 8 <= len(api.requests) <= limit + 8
     assert limit <= round(run.usage.cost_usd / SONNET_USD, 6) <= limit + 8
     assert not any("USD" in asked.text for asked in api.requests)
+
+
+@pytest.mark.parametrize(("program", "killed_at"), [(ClaudeCode, 1), (Codex, 2)])
+async def test_a_request_that_a_kill_cuts_off_is_counted(
+    workspace, api, project, program, killed_at
+):
+    program, killed = program(api), threading.Event()
+
+    def endless(_):
+        if len(api.requests) == killed_at:
+            killed.wait(100)
+        return program.running("true")
+
+    api.script = endless
+    path = flow(workspace, WORK, agents={"coder": program.agent()})
+    owner = workspace.spawn("run", path, "--max-usd", 1.5 * program.usd)
+    eventually(lambda: len(api.requests) == killed_at)
+    eventually(lambda: (project.state().usage.cost_usd or 0) >= (killed_at - 1) * 2 * program.usd)
+    kill(owner)
+    killed.set()
+
+    run = await project.resume()
+    assert [question.trigger for question in run.interrupts] == ["budget"]
+    assert len(api.requests) == 2 and run.usage.cost_usd == pytest.approx(2 * program.usd)
 
 
 async def test_a_message_a_question_and_attach_each_outlast_a_kill(workspace, api, project, ledger):

@@ -86,9 +86,12 @@ async def test_one_conversation_outlives_a_hold_a_question_a_kill_and_an_outage(
     first, second = (int((workspace / name).read_text()) for name in ("first", "second"))
     assert "Stop that." in api.requests[-1].text
     await soon(lambda: not alive(first))
-    if not isinstance(program, Opencode):  # which counts no request that was cut short
-        await soon(lambda: caller.usage.input_tokens == TOKENS_IN * len(api.requests))
-        assert caller.usage.cost_usd == pytest.approx(program.usd * len(api.requests))
+    # opencode reports a request only after its tools, and so not the two that messages cut off.
+    estimated = (2, True) if isinstance(program, Opencode) else (0, False)
+    await soon(lambda: (caller.cut_off, caller.in_flight) == estimated)
+    reported = len(api.requests) - sum(estimated)
+    await soon(lambda: caller.usage.input_tokens == TOKENS_IN * reported)
+    assert caller.usage.cost_usd == pytest.approx(program.usd * reported)
     [*_, killed] = (p for p in psutil.Process(second).parents() if p.ppid() == os.getpid())
     killed.send_signal(signal.SIGKILL)
     with pytest.raises(ElsabroError) as raised:

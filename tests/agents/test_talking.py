@@ -11,6 +11,7 @@ import elsabro
 from elsabro.agents.backends.command import CommandBackend
 from elsabro.agents.failures import failure
 from elsabro.agents.protocol import Interactive, Reply
+from elsabro.model.agents import Usage
 from elsabro.model.errors import BadInput, Conflict, ElsabroError
 from support.backends import sh
 
@@ -159,6 +160,21 @@ async def test_no_call_of_a_program_starts_that_would_pass_the_limit(workspace, 
         run = await project.run(job, max_usd=5)
     assert (run.usage.cost_usd, [q.trigger for q in run.interrupts]) == (4, ["budget"])
     assert all(0 < json.loads(line)["maxUsd"] <= 5 for line in ledger.lines)
+
+
+async def test_requests_that_are_cut_off_count_as_much_as_a_whole_one(workspace, monkeypatch):
+    async def call(self, spec, request, session):
+        session.requesting(True)
+        session.request_cut_off()  # before there is any price to go by
+        session.requesting(True)
+        session.spent(Usage(0, 1.0, 10, 1))
+        session.requesting(True)
+        await session.within_budget()
+
+    monkeypatch.setattr(CommandBackend, "call", call)
+    async with elsabro.open(workspace.root) as project:
+        run = await project.run(flow(workspace, ECHO), max_usd=2.5)
+    assert (run.usage, [q.trigger for q in run.interrupts]) == (Usage(1, 3, 30, 3), ["budget"])
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,8 @@ def test_claude_code_builds_codex_reviews_and_gemini_fixes(workspace, api):
     [transcript] = codex.home.glob(".codex/sessions/**/*.jsonl")
     assert "external-sandbox" in transcript.read_text()
     usage = run["usage"]
-    assert (usage["calls"], usage["unpricedCalls"], usage["inputTokens"]) == (3, 0, 6000)
+    assert (usage["calls"], usage["unpricedCalls"], usage["inputTokens"]) == (3, 0, 7000)
+    assert len(api.requests) == 7
 
 
 def test_codex_waits_out_an_outage_and_is_stopped_at_the_budget(workspace, api):

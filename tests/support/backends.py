@@ -41,6 +41,10 @@ class Caller:
         self.inbox, self.refused = Inbox(), []
         self.within_budget = lambda: asyncio.sleep(0)
         self.missing_tools = []
+        self.in_flight, self.cut_off = False, 0
+
+    def _request_cut_off(self):
+        self.cut_off, self.in_flight = self.cut_off + self.in_flight, False
 
     def _remark(self, kind, text):
         {"refused_write": self.refused, "missing_tool": self.missing_tools}[kind].append(text)
@@ -64,6 +68,8 @@ class Caller:
             threads=Threads(),
             activity=lambda kind, text: text and self.activity.append((kind, text)),
             spent=lambda used: setattr(self, "usage", self.usage + used),
+            requesting=lambda in_flight: setattr(self, "in_flight", in_flight),
+            request_cut_off=self._request_cut_off,
             remember=lambda conversation: setattr(self, "conversation", conversation),
             judge=self.judge,
             within_budget=self.within_budget,

@@ -56,6 +56,13 @@ def opening(session: Session, *, resumed: bool) -> str:
     return f"{session.recap}\n\n" if session.recap else ""
 
 
+async def request_begins(session: Session) -> None:
+    """Have a model request counted on disk before the program is let make it."""
+    session.requesting(True)
+    if session.stored:
+        await session.stored()
+
+
 async def judged(session: Session, call: ToolCall) -> Verdict:
     """The verdict on a tool call. At the run's budget the attempt is cancelled instead."""
     await session.within_budget()

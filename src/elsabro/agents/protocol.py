@@ -114,6 +114,13 @@ class Session(Struct, frozen=True, kw_only=True):
     Report each model request as soon as the program does, so that the budget holds and a kill
     loses nothing. `prices.usage_of` works out a price from tokens.
     """
+    requesting: Callable[[bool], None]
+    """Takes True as a model request begins, and False once `spent` has been given all of it.
+
+    Meanwhile an estimate is counted, so that a kill does not hide the request from the budget.
+    """
+    request_cut_off: Callable[[], None]
+    """Keeps the estimate of the request in flight, if any, when the back end interrupts a turn."""
     remember: Callable[[str], None]
     """Takes the conversation's id as soon as there is one. It comes back in the next request."""
     judge: Callable[[ToolCall], Verdict]

@@ -17,10 +17,12 @@ _POLL_SECONDS = 0.2
 
 
 class Transcript:
-    """A growing file of JSON objects, one a line. It need not exist yet."""
+    """A growing file of JSON objects, one a line unless `indented`. It need not exist yet."""
 
-    def __init__(self, path: Path, take: Callable[[Message], None]) -> None:
-        self._path, self._take = path, take
+    def __init__(
+        self, path: Path, take: Callable[[Message], None], *, indented: bool = False
+    ) -> None:
+        self._path, self._take, self._indented = path, take, indented
         self._offset = 0
 
     def skip(self) -> None:
@@ -33,10 +35,14 @@ class Transcript:
             return
         with self._path.open("rb") as file:
             file.seek(self._offset)
-            while (line := file.readline()).endswith(b"\n"):
-                self._offset += len(line)
-                with suppress(msgspec.DecodeError):
-                    self._take(msgspec.json.decode(line, type=Message))
+            record = bytearray()
+            for line in file:
+                record += line
+                if line == b"}\n" or (not self._indented and line.endswith(b"\n")):
+                    self._offset += len(record)
+                    with suppress(msgspec.DecodeError):
+                        self._take(msgspec.json.decode(record, type=Message))
+                    record.clear()
 
 
 async def polling(read: Callable[[], None]) -> None:

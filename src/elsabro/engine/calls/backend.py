@@ -1,5 +1,8 @@
 """The end of the pipeline: one request to the agent's back end."""
 
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -48,6 +51,8 @@ async def call_backend(job: Job) -> Outcome:
         threads=runtime.threads,
         activity=activity,
         spent=partial(_spent, attempt),
+        requesting=attempt.reservation.requesting,
+        request_cut_off=attempt.reservation.request_cut_off,
         remember=partial(job.keep_conversation, folder=folder.path),
         judge=judge,
         within_budget=budget.check,
@@ -71,7 +76,8 @@ async def call_backend(job: Job) -> Outcome:
     attempt.started = True
     try:
         async with budget.stopping():
-            reply = await attempt.backend.call(spec, request, session)
+            with _ending_requests(session):
+                reply = await attempt.backend.call(spec, request, session)
     except ElsabroError as error:
         if advice := session.launcher.advice(error.message):
             error.hint = f"{advice} Then `elsabro resume --reload`."
@@ -82,6 +88,18 @@ async def call_backend(job: Job) -> Outcome:
     if reply.held:
         return Outcome(reply.output, held=judge.describe(reply.held))
     return Outcome(replies.accept(reply.output, request.schema, request.agent))
+
+
+@contextmanager
+def _ending_requests(session: Session) -> Iterator[None]:
+    """A request that is left in flight costs money if we cut it off, and none if it failed."""
+    try:
+        yield
+    except asyncio.CancelledError:
+        session.request_cut_off()
+        raise
+    finally:
+        session.requesting(False)
 
 
 def _request(job: Job, folder: Path, messages: list[str]) -> Request:

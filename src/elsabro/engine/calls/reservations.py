@@ -9,6 +9,7 @@ from msgspec import structs
 
 from elsabro import durable
 from elsabro.contracts.budget import SMALLEST_SHARE, Reached, reached, share, would_reach
+from elsabro.engine.calls.advances import Advance
 from elsabro.engine.run import LiveRun
 from elsabro.model.agents import AgentSpec, Usage
 from elsabro.model.errors import ElsabroError
@@ -60,8 +61,8 @@ class Reservations:
         self.open: set[BudgetReservation] = set()
         self.counted: set[BudgetReservation] = set()
         """Those that are in the run's `usage`, and whose cost is not final."""
-        self.uncounted = asyncio.Event()
-        """Set whenever one leaves `counted`."""
+        self.changed = asyncio.Event()
+        """Set whenever one leaves `counted`, or a model request of one begins or ends."""
 
 
 class BudgetReservation:
@@ -73,6 +74,7 @@ class BudgetReservation:
         self._run, self._key, self._all = run, key, reservations
         self._agent, self._spec = agent, spec
         self._used = Usage()
+        self._advance = Advance(run, key, agent)
         self._priced = False
         self._share: float | None = None
         """The dollars that the attempt may still spend, once it has started."""
@@ -86,8 +88,9 @@ class BudgetReservation:
         """
         run = self._run
         while self._must_wait():
-            self._all.uncounted.clear()
-            await self._all.uncounted.wait()
+            self._all.changed.clear()
+            await self._all.changed.wait()
+        self._advance.count_cut_off()
         if limit := limit_reached(run, self._price):
             raise exceeded(limit, started=False)
         self._all.counted.add(self)
@@ -104,10 +107,12 @@ class BudgetReservation:
         budget, usage, others = budget_of(self._run), self._run.state.usage, self._all.counted
         if not others or (budget.max_usd is None and budget.max_tokens is None):
             return False
+        if self._advance.awaits_estimate and any(other._agent == self._agent for other in others):
+            return True
         reserved = sum(other._price for other in others)
         if reserved and reached(budget, usage, reserved + self._price):
             return True
-        spent = sum((other._used for other in others), Usage())
+        spent = sum((other._used + other._advance.amount for other in others), Usage())
         return would_reach(budget, usage, len(others), spent)
 
     def spending_limit(self) -> Reached | None:
@@ -143,6 +148,7 @@ class BudgetReservation:
         if not 0 <= ((self._used + usage).cost_usd or 0) < math.inf:
             usage = structs.replace(usage, cost_usd=None)  # it would switch `maxUsd` off
         self._used += usage
+        self._advance.report(usage)
         if self._spec.backend == "command" and usage.cost_usd:
             highest = _highest_price(self._run, self._agent)
             if usage.cost_usd > (highest.get() or 0):
@@ -155,10 +161,21 @@ class BudgetReservation:
         if any(structs.astuple(usage)):
             self._run.emit(Spent(self._key, usage))
 
+    def requesting(self, in_flight: bool) -> None:
+        """Count a model request in advance, or stop doing so since its usage is known."""
+        if in_flight:
+            self._advance.begin()
+        else:
+            self._advance.end()
+        self._all.changed.set()
+
+    def request_cut_off(self) -> None:
+        self._advance.keep()
+
     def close(self) -> None:
         self._all.open.remove(self)
         self._all.counted.discard(self)
-        self._all.uncounted.set()
+        self._all.changed.set()
 
 
 class BudgetStop:

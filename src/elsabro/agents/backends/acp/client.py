@@ -17,7 +17,7 @@ from elsabro.agents.backends.acp.opening import Opened, Opener
 from elsabro.agents.backends.acp.tool_calls import ToolCalls
 from elsabro.agents.backends.acp.usage import Meter
 from elsabro.agents.backends.resuming import preamble
-from elsabro.agents.conversations import REFUSED, copy_note, judged
+from elsabro.agents.conversations import REFUSED, copy_note, judged, request_begins
 from elsabro.agents.failures import classify, failure
 from elsabro.agents.protocol import AgentQuestion, Reply, Request, Session, UserMessage
 from elsabro.agents.rpc import Peer, alongside, stopping_with
@@ -113,6 +113,8 @@ class Client:
         self._cancelled = self._refused = False
         self._begin_message()
         asked = {"sessionId": self._session_id, "prompt": [{"type": "text", "text": prompt}]}
+        if self._dialect.counts_usage:
+            await request_begins(self._session)
         self._prompt_id = await self._peer.post("session/prompt", asked)
         return await self._end_of_turn(self._prompt_id)
 
@@ -124,6 +126,9 @@ class Client:
         self._said(b"")
         self._calls.end_turn()
         self._meter.end_turn(response.get("usage"))
+        await self._dialect.count_the_rest()
+        if self._cancelled:
+            self._session.request_cut_off()
         self._failed |= _reports_failure(response)
         if response["stopReason"] == "end_turn" and not self._failed:
             self._acknowledge()
@@ -201,6 +206,8 @@ class Client:
                 self._calls.note(update)
                 if not self._cancelled and (is_new or update.get("status") == "completed"):
                     await self._within_budget()
+                if self._dialect.counts_usage and not (self._cancelled or self._calls.any_running):
+                    await request_begins(self._session)
             case {"sessionUpdate": "usage_update", "cost": {"amount": total, "currency": "USD"}}:
                 meter.cost_reached(total)
 

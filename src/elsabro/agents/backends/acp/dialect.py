@@ -64,6 +64,10 @@ class Dialect:
     def count(self) -> None:
         """Report the usage that is new."""
 
+    async def count_the_rest(self) -> None:
+        """Report the usage of a turn that has ended, which the program may still be writing."""
+        self.count()
+
     def observe(self, update: Message) -> None:
         """Take note of a `session/update`."""
 

@@ -1,9 +1,10 @@
 """Gemini CLI, which says less over the protocol than the gate and the budget need."""
 
+import asyncio
 import re
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +23,14 @@ _MODE_FLAGS = ("-y", "--yolo", "--approval-mode")
 _NO_SERVER = "no-server"
 """An empty list of servers would allow them all."""
 _EDITED = "The settings in .gemini have been edited, so they and GEMINI.md are not loaded."
+_TELEMETRY = ".gemini/telemetry.json"
+_TELEMETRY_TIMEOUT_SECONDS = 3
+_TELEMETRY_SWITCHES = {
+    "GEMINI_TELEMETRY_ENABLED": "true",
+    "GEMINI_TELEMETRY_TARGET": "local",
+    "GEMINI_TELEMETRY_LOG_PROMPTS": "false",
+    "OTEL_BLRP_SCHEDULE_DELAY": "1",  # in milliseconds
+}
 
 
 class Gemini(Dialect):
@@ -32,7 +41,10 @@ class Gemini(Dialect):
     def __init__(self, spec: AgentSpec) -> None:
         super().__init__(spec)
         self._transcript: Transcript | None = None
+        self._telemetry: Transcript | None = None
         self._counted: set[str] = set()
+        self._telemetry_lag = 0
+        """The number of requests that are in the transcript, and not yet in the telemetry."""
         self._mid_reply = False
 
     def check(self, name: str) -> None:
@@ -59,6 +71,10 @@ class Gemini(Dialect):
             }
             if session.launcher.sandbox:  # its own would be a container, outside ours
                 env["GEMINI_SANDBOX"] = "false"
+            if not UserHome(self.env).has_own_telemetry:
+                take = partial(self._take_event, session)
+                self._telemetry = Transcript(home / _TELEMETRY, take, indented=True)
+                env |= {**_TELEMETRY_SWITCHES, "GEMINI_TELEMETRY_OUTFILE": str(home / _TELEMETRY)}
             yield [*command, *flags], env
 
     def copy_of(self, session_id: str) -> str:
@@ -84,8 +100,8 @@ class Gemini(Dialect):
             self.counts_usage = True
 
     def count(self) -> None:
-        if self._transcript:
-            self._transcript.read()
+        for records in filter(None, (self._transcript, self._telemetry)):
+            records.read()
 
     def _take_record(self, session: Session | None, record: Message) -> None:
         if not (used := record.get("tokens")) or record["id"] in self._counted:
@@ -95,6 +111,27 @@ class Gemini(Dialect):
             read, written = used["input"] + used["tool"], used["output"] + used["thoughts"]
             model = record.get("model")
             session.spent(usage_of(model, read, written, cache_read_tokens=used["cached"]))
+            session.requesting(False)
+            self._telemetry_lag += 1
+
+    def _take_event(self, session: Session, event: Message) -> None:
+        """Count a request that the transcript leaves out, as to pick a model or to compress."""
+        match event.get("attributes") or {}:
+            case {"event.name": "gemini_cli.api_response", "role": "main"}:
+                self._telemetry_lag -= 1
+            case {"event.name": "gemini_cli.api_response"} as used:
+                read = used["input_token_count"] + used["tool_token_count"]
+                written = used["output_token_count"] + used["thoughts_token_count"]
+                cached = used["cached_content_token_count"]
+                session.spent(usage_of(used["model"], read, written, cache_read_tokens=cached))
+
+    async def count_the_rest(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_TELEMETRY_TIMEOUT_SECONDS):
+                self.count()
+                while self._telemetry and self._telemetry_lag > 0:
+                    await asyncio.sleep(0.02)
+                    self.count()
 
     def observe(self, update: Message) -> None:
         """It reports usage when a reply is whole, but ends its turn as usual after a cut stream."""

@@ -48,6 +48,12 @@ class UserHome:
         return has_key or dotenv or self._sign_in is not None
 
     @property
+    def has_own_telemetry(self) -> bool:
+        """True if the user sends its telemetry somewhere. It can go to one place only."""
+        in_settings = self._settings.get("telemetry", {}).get("enabled")
+        return bool(in_settings) or self._env.get("GEMINI_TELEMETRY_ENABLED") in ("true", "1")
+
+    @property
     def _sign_in(self) -> str | None:
         """The way of signing in that was chosen, if it is not the default of a key."""
         env = self._env

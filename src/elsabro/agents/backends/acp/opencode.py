@@ -69,14 +69,15 @@ class Opencode(Dialect):
             folder.mkdir(parents=True, exist_ok=True)
 
     def opened(self, session_id: str, session: Session) -> None:
-        self._records, self._spent = Records(self.env, session_id), session.spent
+        self._records, self._session = Records(self.env, session_id), session
         self._counted = self._records.totals()
         self.counts_usage = self._counted is not None
 
     def count(self) -> None:
         before, now = self._counted, self._records and self._records.totals()
         if before and now and now.read + now.written > before.read + before.written:
-            self._spent(now.since(before))
+            self._session.spent(now.since(before))
+            self._session.requesting(True)  # it records a request only as it turns to the next
             self._counted = now
 
     def status_of(self, error: RpcError) -> int | None:

@@ -1,8 +1,7 @@
 """Reporting what Claude Code uses, request by request.
 
 It names a price only in a turn's result. Until then the price is worked out from the tokens, and
-the result corrects it. A request is also charged in advance, at the price of the one before, so
-that calls at once do not all take the last of a budget, and a kill does not hide one in flight.
+the result corrects it.
 """
 
 from collections.abc import Callable
@@ -22,18 +21,6 @@ class Meter:
         self._requests: dict[str, tuple[str, Message, Usage]] = {}
         """By the id of each reply: its model, its counts, and what has been reported of it."""
         self._since_result = Usage()
-        self._last_price = self._advance = 0.0
-
-    def request_begins(self) -> None:
-        self._set_advance(self._last_price)
-
-    def request_ended(self) -> None:
-        self._set_advance(0)
-
-    def _set_advance(self, dollars: float) -> None:
-        if dollars != self._advance:
-            self._spent(Usage(cost_usd=round(dollars - self._advance, 9)))
-            self._advance = dollars
 
     def reply(self, reply_id: str, counts: Message, model: str | None = None) -> None:
         """Take the counts of one model reply so far. They come several times, and only grow."""
@@ -46,14 +33,12 @@ class Meter:
             used = _priced(model, known)
             used = _priced(_PRICE_OF_UNKNOWN, known) if used.cost_usd is None else used
             self._requests[reply_id] = model, known, used
-            added, self._last_price = used - reported, used.cost_usd or 0
+            added = used - reported
             self._since_result += added
             self._spent(added)
-            self._set_advance(max(self._advance - (added.cost_usd or 0), 0))
 
     def result(self, result: Message) -> None:
         """Correct the turn's figures. A request that was cut short is in ours alone, and stays."""
-        self.request_ended()
         models = (result.get("model_usage_since_last_result") or {}).values()
         exact = Usage(
             cost_usd=sum(used.get("costUSD", 0) for used in models),

@@ -10,7 +10,7 @@ from elsabro.agents.backends.claude.gate import Gate, denial
 from elsabro.agents.backends.claude.launch import REPLY_TOOL, Launch, control, user_message
 from elsabro.agents.backends.claude.messages import Messages
 from elsabro.agents.backends.claude.meter import Meter
-from elsabro.agents.conversations import Conversation, describe, opening
+from elsabro.agents.conversations import Conversation, describe, opening, request_begins
 from elsabro.agents.failures import classify, failure
 from elsabro.agents.protocol import Reply
 from elsabro.agents.wire import Message, Wire
@@ -61,7 +61,6 @@ class Turn:
                 raise
             finally:
                 self._messages.stop()
-                self._meter.request_ended()
 
     async def _interrupt(self) -> None:
         self._stopping = True
@@ -105,6 +104,7 @@ class Turn:
         Conversation(self._launch.conversation).save(self._session)
         if not ready.get("resumes_deferred_tool"):
             lead = opening(self._session, resumed=bool(self._launch.resumed))
+            await request_begins(self._session)
             await self._wire.send(user_message(lead + self._request.prompt))
 
     async def _answer(self, asked: Message) -> Message:
@@ -141,9 +141,7 @@ class Turn:
             return
         await self._session.within_budget()
         if not batch.get("agent_id"):
-            self._meter.request_begins()
-            if self._session.stored:
-                await self._session.stored()
+            await request_begins(self._session)
 
     def _observe(self, message: Message) -> None:
         match message:
@@ -174,7 +172,7 @@ class Turn:
                 self._messages.model_replied()
             case {"type": "message_delta", "delta": dict(delta)}:
                 self._meter.reply(self._streaming, event.get("usage") or {})
-                self._meter.request_ended()
+                self._session.requesting(False)
                 if delta.get("stop_reason") == "max_tokens":
                     self._cut_off += self._text
 
@@ -212,6 +210,7 @@ class Turn:
             raise RetriesInDoubt
 
     def _end_turn(self, result: Message) -> None:
+        self._session.requesting(False)
         self._meter.result(result)
         self._running.clear()
         self._session.tool_running(False)
@@ -222,8 +221,9 @@ class Turn:
                 given = denied["tool_input"]
                 path = given.get("file_path") or given.get("notebook_path") or ""
                 self._session.refused(path.removeprefix(f"{self._session.cwd}/"))
-        if self._messages.queued:
+        if self._messages.queued:  # which begins another turn
             self._cut_off = ""
+            self._session.requesting(True)
 
     def reply(self, result: Message) -> Reply:
         agent, schema = self._request.agent, self._request.schema

@@ -12,7 +12,7 @@ from elsabro.agents.backends.codex.errors import turn_failure
 from elsabro.agents.backends.codex.home import Bookmark
 from elsabro.agents.backends.codex.schemas import is_enforceable
 from elsabro.agents.backends.resuming import preamble
-from elsabro.agents.conversations import REFUSED, copy_note, in_the_original, judged
+from elsabro.agents.conversations import REFUSED, copy_note, in_the_original, judged, request_begins
 from elsabro.agents.failures import failure
 from elsabro.agents.prices import usage_of
 from elsabro.agents.protocol import AgentQuestion, Reply, Request, Session, ToolCall, UserMessage
@@ -130,6 +130,7 @@ class Client:
         schema = self._request.schema
         self._ended, self._interrupted, self._said = None, False, ""
         self._opening_message = given["clientUserMessageId"]
+        await request_begins(self._session)
         await self._ask(
             "turn/start",
             **given,
@@ -193,6 +194,8 @@ class Client:
                 await self._turn_started(params["turn"]["id"])
             case "turn/completed", _:
                 self._turn_id, self._ended = None, params["turn"]
+                if self._interrupted:
+                    self._session.request_cut_off()
             case "item/started", {"item": {"type": kind} as item} if kind in _TOOLS:
                 self._used_tools, self._said, self._running[item["id"]] = True, "", item
                 self._session.activity("tool", _described(item))
@@ -236,6 +239,8 @@ class Client:
             self._session.tool_running(bool(self._running))
             if not self._interrupted:
                 await self._session.within_budget()
+                if not self._running:
+                    await request_begins(self._session)
 
     async def _pass_on(self, question: str, options: object) -> None:
         offered = tuple(map(str, options)) if isinstance(options, list) else ()
@@ -284,6 +289,7 @@ class Client:
                 cache_write_tokens=used["cache_write_input_tokens"],
             )
             self._session.spent(priced)
+            self._session.requesting(False)
 
 
 def _input(said: str, message_id: str | None = None) -> Message:
