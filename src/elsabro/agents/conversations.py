@@ -9,7 +9,6 @@ import msgspec
 from msgspec import Struct
 
 from elsabro.agents.protocol import Session, ToolCall, Verdict
-from elsabro.model.agents import Usage
 
 GO_ON = (
     "Your last turn was cut short or its reply was not accepted. Check what is already done, and"
@@ -37,16 +36,6 @@ class Conversation(Struct, array_like=True):
 
     def save(self, session: Session) -> None:
         session.remember(msgspec.json.encode(self).decode())
-
-    def reached(self, session: Session, cost: float, read: int = 0, written: int = 0) -> float:
-        """Report the difference between these totals and the last, and return its cost."""
-        before = self if cost >= self.cost_usd else Conversation(self.id)  # it began anew
-        tokens = max(read - before.input_tokens, 0), max(written - before.output_tokens, 0)
-        added = round(cost - before.cost_usd, 9)
-        session.spent(Usage(0, added, *tokens))
-        self.cost_usd, self.input_tokens, self.output_tokens = cost, read, written
-        self.save(session)
-        return added
 
 
 def opening(session: Session, *, resumed: bool) -> str:
