@@ -383,3 +383,25 @@ async def test_nor_is_a_function_that_would_find_a_redacted_key_by_itself(reposi
         run = await project.respond(paused.interrupts[0].id, "approve")
     assert file.read_text() == before
     assert run.error.code == "SECRET_REDACTED" and way in run.error.message
+
+
+async def test_a_login_among_the_git_settings_in_the_environment_is_withheld_and_redacted(
+    repository, monkeypatch
+):
+    settings = {
+        "http.extraHeader": "Authorization: Bearer made-up-header-0123456789",
+        "url.https://me:made-up-address-0123456789@127.0.0.1:1/.insteadOf": "ours:",
+        "alias.hi": "!echo hello",
+    }
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "3")
+    for number, (key, value) in enumerate(settings.items()):
+        monkeypatch.setenv(f"GIT_CONFIG_KEY_{number}", key)
+        monkeypatch.setenv(f"GIT_CONFIG_VALUE_{number}", value)
+    nodes = [WORK, {"id": "prints", "type": "shell", "run": "git config --list"}]
+    agents = {"coder": repository.agent("git config --list; git hi")}
+    run = await repository.flow(nodes, {"agents": agents})
+    assert run.status == "COMPLETE", run.error
+    seen = run.nodes["work"].output
+    assert "\nhello" in seen and "[secret" not in seen and "made-up" not in seen
+    assert run.nodes["prints"].output["stdout"].count("[secret:GIT_CONFIG_") == 2
+    assert "made-up-header" not in stored(repository, home=False)

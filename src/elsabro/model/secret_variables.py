@@ -17,6 +17,9 @@ _SECRET_NAME = re.compile(
 _HARMLESS_NAME = re.compile(r"GIT_CONFIG_KEY_\d+|ELSABRO_STEP_KEY|\w*PUBLIC_KEY")
 _NEEDED_TO_INSTALL = re.compile(r"PROXY$|INDEX|REGISTRY$", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+LOGIN_IN_HEADER = re.compile(
+    r"(?:authorization|token): *(?:\w+ +)?(?P<token>[\w.~+/=-]+)", re.IGNORECASE
+)
 _ORDINARY = re.compile(r".{0,7}|[\d.:]{0,15}|[A-Za-z][a-z_.-]{0,14}|[~.]?(/[a-z\d_.-]+)+/?", re.S)
 """Anything short, a number or an address, a word, or a path."""
 
@@ -34,8 +37,8 @@ def looks_secret(name: str, value: str) -> bool:
 
 
 def secrets_in(name: str, value: str) -> list[str]:
-    """What to redact of a variable: all of its value, or the password in an address."""
-    found = [value] if _has_secret_name(name) else []
+    """What to redact of a variable: all of its value, or the login in an address or a header."""
+    found = [value] if _has_secret_name(name) else _header_logins(value)
     for password in _PASSWORD_IN_URL.findall(value):
         found += dict.fromkeys([password, unquote(password)])
     return [secret for secret in found if not is_ordinary(secret)]
@@ -55,6 +58,11 @@ def is_env_file(name: str) -> bool:
     """True for the name of a file such as `.env.local`, and false for a template of one."""
     is_template = name.endswith((".example", ".sample", ".template", ".dist"))
     return (name.startswith(".env.") or name.endswith((".env", ".envrc"))) and not is_template
+
+
+def _header_logins(value: str) -> list[str]:
+    """An address may have the user `x-access-token`, which is no header."""
+    return LOGIN_IN_HEADER.findall(_PASSWORD_IN_URL.sub("", value))
 
 
 def _has_secret_name(name: str) -> bool:

@@ -63,6 +63,7 @@ class Sandbox:
         withheld = self.withheld()
         env: dict[str, str | None] = {
             **{name: value for name, value in inherited.items() if name not in withheld},
+            **tools.unused_git_settings(withheld),
             **dict.fromkeys(("TMPDIR", "TMP", "TEMP", "CHROME_CONFIG_HOME"), str(temp)),
             **tools.caches(self.policy, self.cache),
             **tools.npm_settings(self.policy, temp),

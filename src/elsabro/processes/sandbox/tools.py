@@ -6,6 +6,7 @@ They get caches of their own, since what lies in the user's is later run outside
 import os
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -83,3 +84,10 @@ def git_settings(count: str, repository: Path | None) -> dict[str, str]:
     for number, (key, value) in enumerate(settings.items(), first):
         added |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return added
+
+
+def unused_git_settings(withheld: Iterable[str]) -> dict[str, str]:
+    """Stand-ins for the numbered settings that are withheld. Git refuses to start at a gap."""
+    found = (re.fullmatch(r"GIT_CONFIG_(?:KEY|VALUE)_(\d+)", name) for name in withheld)
+    pair = {"KEY": "elsabro.withheld", "VALUE": "true"}
+    return {f"GIT_CONFIG_{part}_{m[1]}": pair[part] for m in found if m for part in pair}

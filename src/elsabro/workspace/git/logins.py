@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-from elsabro.model.secret_variables import is_ordinary
+from elsabro.model.secret_variables import LOGIN_IN_HEADER, is_ordinary
 from elsabro.workspace.git.discovery import read_text
 
 _LOGIN_IN_URL = re.compile(
@@ -15,9 +15,6 @@ _LOGIN_IN_URL = re.compile(
       | [^/\s:"]* : (?P<password>[^/\s"]+)
     )@""",
     re.IGNORECASE | re.VERBOSE,
-)
-_LOGIN_IN_HEADER = re.compile(
-    r"(?:authorization|token): *(?:\w+ +)?(?P<token>[\w.~+/=-]+)", re.IGNORECASE
 )
 _LOGIN_AS_VALUE = re.compile(
     r"""(?:token|password|smtppass)[ \t]*=[ \t]*"?(?P<token>[\w.~+/=-]{8}[^\s";']*)""",
@@ -36,7 +33,7 @@ def without_login(text: str) -> str:
 def is_login(key: str, value: str | None) -> bool:
     """True for a setting that is of no use without the login in it."""
     if key.endswith(".extraheader"):
-        return bool(_LOGIN_IN_HEADER.search(value or ""))
+        return bool(LOGIN_IN_HEADER.search(value or ""))
     return bool(_LOGIN_AS_VALUE.search(f"{key}={value or ''}"))
 
 
@@ -61,7 +58,7 @@ def _logins_in(files: Iterable[Path]) -> dict[Path, list[str]]:
             continue
         seen.add(real)
         pending += (file.parent / os.path.expanduser(path) for path in _included_paths(text))
-        patterns = (_LOGIN_IN_URL, _LOGIN_IN_HEADER, _LOGIN_AS_VALUE)
+        patterns = (_LOGIN_IN_URL, LOGIN_IN_HEADER, _LOGIN_AS_VALUE)
         if matches := [match for pattern in patterns for match in pattern.finditer(text)]:
             written = (secret for match in matches for secret in match.groups() if secret)
             forms = (form for secret in written for form in (secret, unquote(secret)))
