@@ -12,7 +12,6 @@ from elsabro.model.events import Note
 from elsabro.model.keys import StepKey, lineage, parent_of
 from elsabro.model.state import RunState
 from elsabro.model.status import SUCCEEDED
-from elsabro.model.views import node_around
 from elsabro.store import messages
 
 _POLL_SECONDS = 0.2
@@ -36,7 +35,7 @@ def _is_due_again(state: RunState, message: Message, call: str) -> bool:
     tries = [earlier for earlier in message.calls if _names(earlier) == _names(call)]
     if not tries:
         return False
-    node = node_around(state, tries[-1])
+    node = state.node_around(tries[-1])
     return bool(state.source.outline) or node is None or node.status not in SUCCEEDED
 
 
