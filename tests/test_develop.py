@@ -75,6 +75,7 @@ async def test_only_verified_work_is_suggested_or_accepted_unasked(develop, work
     assert (run.verdict, suggested(run)) == ("verified", ["approve"])
     shown = run.interrupts[0].display
     assert (shown.files, shown.data["caveats"]) == (["value"], ["Mind the gap."])
+    assert shown.data["cost"].endswith(" for 3 calls")
     assert "-good\n" in develop.prompts("qa")[0] and "+good 2" in develop.prompts("qa")[0]
 
     run = await develop(writes(value="good 2"), accept_verified=True)

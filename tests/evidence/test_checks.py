@@ -183,6 +183,21 @@ async def test_a_set_up_that_does_not_end_is_stopped(repository, start):
     assert "checks.timeout" in error.hint
 
 
+async def test_a_failed_check_is_run_again_with_no_other_running(repository, start, tmp_path):
+    (running := tmp_path / "running").mkdir()
+    fails_once = "test ! -e once.md || test -e {0}/$(cat once.md) || ! touch {0}/$(cat once.md)"
+    is_alone = f"own=$(mktemp -p {running}); sleep .2; set -- {running}/*; rm $own; test $# = 1"
+    start(f"{fails_once.format(tmp_path)} || exit 1; {is_alone}", parallel=3)
+
+    async def flow(ctx, name: str):
+        await ctx.step(repository.edit, ctx.cwd, {"once.md": name})
+        await ctx.verify()
+
+    async with elsabro.open(repository.workspace.root) as project:
+        runs = await asyncio.gather(*(project.run(flow, {"name": n}, branch=True) for n in "abc"))
+    assert [run.evidence.checks[0].status for run in runs] == ["flaky"] * 3
+
+
 async def test_runs_share_a_baseline_and_keep_to_the_limit(repository, start, ledger, tmp_path):
     busy = tmp_path / "busy"
     start(f"ls | xargs >> {ledger}; mkdir {busy} && sleep .1 && rmdir {busy}", parallel=1)
